@@ -1,0 +1,97 @@
+// Rotated boxes: Align's grid in the box's own frame. Their taps do not separate by axis.
+#pragma once
+
+#include "geometry/taps.h"
+
+namespace roi_ops {
+
+template <class P>
+struct RotatedBox {
+  Axis<P> u, v;  // along the box's width and height; `length` is the map's width and height
+  P centre_x, centre_y, sine, cosine;
+};
+
+template <class P>
+ROI_SHARED void set_sine_and_cosine(P degrees, P& sine, P& cosine) {
+#if defined(__CUDA_ARCH__)
+  // Unlike sin and cos, this needs no stack for reducing large arguments.
+  sincospi(degrees / 180, &sine, &cosine);
+#else
+  const P radians = static_cast<P>(fmod(double{degrees}, 360.0) * 3.14159265358979323846 / 180);
+  sine = sin(radians);
+  cosine = cos(radians);
+#endif
+}
+
+// `box` is centre x, centre y, width, height and degrees; `lengths` and `cells` are (y, x).
+template <class P>
+ROI_SHARED RotatedBox<P> make_rotated(const P* box, P scale, const int* lengths, const int* cells,
+                                      int sampling_ratio) {
+  RotatedBox<P> rotated{};
+  const P width = box[2] * scale, height = box[3] * scale;
+  rotated.v.length = lengths[0];
+  rotated.u.length = lengths[1];
+  set_bins(rotated.v, -height / 2, height, cells[0], sampling_ratio);
+  set_bins(rotated.u, -width / 2, width, cells[1], sampling_ratio);
+  rotated.centre_x = box[0] * scale - P(0.5);
+  rotated.centre_y = box[1] * scale - P(0.5);
+  set_sine_and_cosine(box[4], rotated.sine, rotated.cosine);
+  return rotated;
+}
+
+// Holds every pixel that the box weighs on the height (`vertical`) or the width axis.
+template <class P>
+ROI_SHARED Span rotated_span(const RotatedBox<P>& box, bool vertical) {
+  const P centre = vertical ? box.centre_y : box.centre_x;
+  const P radius = fabs(box.u.start * (vertical ? box.sine : box.cosine)) +
+                   fabs(box.v.start * (vertical ? box.cosine : box.sine));
+  const P reach = radius + 2 + (radius + fabs(centre)) * P(1e-5);
+  const P length = static_cast<P>(vertical ? box.v.length : box.u.length);
+  const P begin = clamped<P>(centre - reach, 0, length);
+  return {static_cast<int>(begin), static_cast<int>(clamped<P>(centre + reach + 1, begin, length))};
+}
+
+// Narrows [low, high] to the u for which offset + u * slope lies within reach of the map.
+template <class P>
+ROI_SHARED void keep_on_map(P offset, P slope, int length, P& low, P& high) {
+  if (fabs(slope) < P(1e-3)) return;  // the other axis does the narrowing
+  const P one = (-2 - offset) / slope, other = (static_cast<P>(length + 1) - offset) / slope;
+  low = fmax(low, fmin(one, other));
+  high = fmin(high, fmax(one, other));
+}
+
+// Calls emit(y, x, weight) for each pixel of each sample of a cell.
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Emit&& emit) {
+  const int height = box.v.length, width = box.u.length;
+  // The map's shadow on the v axis.
+  const P half_x = static_cast<P>(width + 1) / 2, half_y = static_cast<P>(height + 1) / 2;
+  const P middle =
+      (half_x - 1 - box.centre_x) * box.sine + (half_y - 1 - box.centre_y) * box.cosine;
+  const P radius = half_x * fabs(box.sine) + half_y * fabs(box.cosine);
+  const P diagonal = 2 * (half_x + half_y) + 4;
+  const Run<P> rows = align_run(box.v, row, middle - radius, middle + radius, diagonal);
+  const P mass = 1 / (box.v.grid * box.u.grid);
+  for (int i = 0; i < rows.count; ++i) {
+    const P v = align_position(box.v, row, rows.first + static_cast<P>(i));
+    P low = -INFINITY, high = INFINITY;
+    if (box.u.grid > kSmallGrid) {
+      keep_on_map(v * box.sine + box.centre_x, box.cosine, width, low, high);
+      keep_on_map(v * box.cosine + box.centre_y, -box.sine, height, low, high);
+    }
+    const Run<P> columns = align_run(box.u, column, low, high, diagonal);
+    for (int j = 0; j < columns.count; ++j) {
+      const P u = align_position(box.u, column, columns.first + static_cast<P>(j));
+      const P y = v * box.cosine - u * box.sine + box.centre_y;
+      const P x = v * box.sine + u * box.cosine + box.centre_x;
+      const Sample<P> across = align_border(x, width, P(1));
+      for_each_tap(align_border(y, height, mass), height, [&](int pixel_y, P weight_y) {
+        for_each_tap(across, width,
+                     [&](int pixel_x, P weight_x) { emit(pixel_y, pixel_x, weight_y * weight_x); });
+      });
+    }
+  }
+}
+
+}  // namespace roi_ops

@@ -1,0 +1,78 @@
+// From samples to taps: the (pixel, weight) pairs that the engines apply.
+#pragma once
+
+#include "geometry/axis.h"
+
+namespace roi_ops {
+
+// The one gate between geometry and memory. Weightless pixels stay out, so their NaN does too.
+ROI_TAKES_CALLBACK
+template <class N, class Emit>
+ROI_SHARED void emit_tap(int pixel, N weight, int length, Emit&& emit) {
+  if (pixel >= 0 && pixel < length && !Number<N>::is_zero(weight)) emit(pixel, weight);
+}
+
+// Calls emit(pixel, weight) for the one or two pixels of a sample.
+template <class N, class Emit>
+ROI_SHARED void for_each_tap(const Sample<N>& sample, int length, Emit&& emit) {
+  if (!sample.inside) return;
+  emit_tap(sample.pixel, sample.mass * (N(1) - sample.fraction), length, emit);
+  emit_tap(sample.pixel + 1, sample.mass * sample.fraction, length, emit);
+}
+
+// Calls emit(pixel, weight) once for each pixel that a cell weighs, in rising order.
+template <class N, class Emit>
+ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Emit&& emit) {
+  const auto run = cell_run(axis, cell);
+  const bool reversed = value_of(axis.step) < 0;
+  int pixel = -3;
+  N weight(0), next_weight(0);
+  for (int i = 0; i < run.count; ++i) {
+    const Sample<N> sample = sample_at(axis, cell, run, reversed ? run.count - 1 - i : i);
+    if (!sample.inside) continue;
+    if (sample.pixel > pixel) {
+      const bool adjacent = sample.pixel == pixel + 1;
+      emit_tap(pixel, weight, axis.length, emit);
+      if (!adjacent) emit_tap(pixel + 1, next_weight, axis.length, emit);
+      weight = adjacent ? next_weight : N(0);
+      next_weight = N(0);
+      pixel = sample.pixel;
+    }
+    weight = weight + sample.mass * (N(1) - sample.fraction);
+    next_weight = next_weight + sample.mass * sample.fraction;
+  }
+  emit_tap(pixel, weight, axis.length, emit);
+  emit_tap(pixel + 1, next_weight, axis.length, emit);
+}
+
+// Mode::Max keeps a sample as its position alone, with -1 for one outside the map.
+template <class P>
+ROI_SHARED P position_of(const Sample<P>& sample) {
+  return sample.inside ? static_cast<P>(sample.pixel) + sample.fraction : P(-1);
+}
+
+template <class P>
+ROI_SHARED Sample<P> sample_from(P position, int length) {
+  if (!(position >= 0 && position <= static_cast<P>(length - 1))) return outside<P>();
+  const int pixel = static_cast<int>(position);
+  return {true, pixel, position - static_cast<P>(pixel), 1};
+}
+
+// Calls emit(z, y, x, weight) for the pixels around a position.
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(const P* position, const int* side, Emit&& emit) {
+  for_each_tap(sample_from(position[0], side[0]), side[0], [&](int z, P weight_z) {
+    for_each_tap(sample_from(position[1], side[1]), side[1], [&](int y, P weight_y) {
+      for_each_tap(sample_from(position[2], side[2]), side[2],
+                   [&](int x, P weight_x) { emit(z, y, x, weight_z * weight_y * weight_x); });
+    });
+  });
+}
+
+// Pixels [begin, end) of one axis.
+struct Span {
+  int begin, end;
+};
+
+}  // namespace roi_ops
