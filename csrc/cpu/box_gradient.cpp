@@ -1,0 +1,46 @@
+// The gradient to the boxes: a forward sweep over the slopes of the taps. One thread sums all of a
+// box, so the thread count does not change the result.
+#include "cpu/sweep.h"
+
+namespace roi_ops::cpu {
+namespace {
+
+template <class P>
+void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Threads threads,
+                     void* result) {
+  using W = Slopes<P>;
+  const Plan<W> plan(problem, threads);
+  const Toolkit<P> toolkit(problem, kernels);
+  std::vector<double> sums(6 * problem.crops.count);
+  threads = threads_for(threads, plan.work());
+  const auto sweeps = schedule(problem, plan, threads.count, {true, false});
+  const int64_t sweep_count = problem.crops.channels > 0 ? static_cast<int64_t>(sweeps.size()) : 0;
+  run_jobs(threads, sweep_count, [&] {
+    return [&, sweeper = Sweeper<W>(problem, plan, toolkit),
+            scratch = Scratch<P>()](int64_t job) mutable {
+      const auto visit = [&](const typename Sweeper<W>::Step& step) {
+        P* tile = scratch.get(area_of(step.cells) * pitch_for(step.slice.channels));
+        load_tile(toolkit.crops, step.slice.of_crops(problem.crops, step.box.number), step.cells,
+                  tile);
+        step.kernels.sum_slopes(step.source, step.taps, step.cells, tile,
+                                &sums[6 * step.box.number]);
+      };
+      const Sweep<W>& sweep = sweeps[job];
+      if (sweep.shares_ring) return sweeper.run_shared(sweep, visit);
+      for (const auto* box : sweep.boxes) sweeper.run_alone(sweep, *box, sweeper.taps(*box), visit);
+    };
+  });
+  for (int64_t box = 0; box < problem.crops.count; ++box) {
+    store_box_gradient(problem, box, &sums[6 * box], static_cast<P*>(result));
+  }
+}
+
+}  // namespace
+
+void box_gradient(const Problem& problem, const InstructionSet& kernels, Threads threads,
+                  void* result) {
+  const auto run = sums_in_double(problem) ? box_gradient_as<double> : box_gradient_as<float>;
+  run(problem, kernels, threads, result);
+}
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,27 @@
+// The CPU engine's entry points. They use no torch types, so they can be cross-compiled alone.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "problem.h"
+
+namespace roi_ops::cpu {
+
+struct Threads {
+  int count;
+  // Calls work(state) from up to `count` threads, at least once, and waits for them.
+  void (*run)(int count, void (*work)(void*), void* state);
+};
+
+// Each throws std::out_of_range for a bad index or level, before it writes anything.
+
+// Writes problem.crops, and problem.winners if present.
+void sample(const Problem& problem, const InstructionSet& kernels, Threads threads);
+
+// Overwrites each level's map with the gradient that problem.crops sends it.
+void spread(const Problem& problem, const InstructionSet& kernels, Threads threads);
+
+// Writes the gradient to the boxes, contiguous and in their dtype.
+void box_gradient(const Problem& problem, const InstructionSet& kernels, Threads threads,
+                  void* result);
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,126 @@
+// The boundary between the engines, which plan and thread, and the vector kernels in simd/, which
+// are compiled once for each instruction set. It holds plain data only: an inline function here
+// could be linked from its AVX2 copy and crash an older processor.
+#pragma once
+
+#include <cstdint>
+
+#include "scalar.h"
+
+namespace roi_ops::cpu {
+
+constexpr int kLanes = 8;
+
+// Kernels work on tiles: [pixel or cell][channel], the channels padded to whole vectors.
+constexpr int kTileChannels = 4 * kLanes;
+
+// Rows and columns of pixels or of cells. A volume's rows run through its slices in turn.
+struct Rect {
+  int64_t top, bottom, left, right;
+};
+
+template <class W>
+struct Tap {
+  int64_t index;
+  W weight;
+};
+
+// A weight with its slopes to the box's two ends on its own axis and, for rows, on the depth axis.
+template <class P>
+struct Slopes {
+  P value, low, high, depth_low, depth_high;
+};
+
+// Cell i has taps[starts[i]] up to taps[starts[i + 1]], in rising order.
+template <class W>
+struct Runs {
+  const int64_t* starts;
+  const Tap<W>* taps;
+};
+
+// For sums, `rows` includes the depth. For Mode::Max the three axes stay apart and a tap is a
+// sample: its pixel (-1 outside the map) and its fraction toward the next.
+template <class W>
+struct BoxTaps {
+  Runs<W> depth, rows, columns;
+};
+
+// A tap of a box that does not separate by axis. `cell` counts within the tile.
+template <class P>
+struct Point {
+  int cell, row, column;
+  P weight;
+};
+
+// A [channels, pixels] piece of a tensor.
+struct Patch {
+  void* data;
+  int64_t channel_stride, pixel_stride;
+  int64_t channels, pixels;
+};
+
+// Some channels of one image: in its tensor, or packed into a ring of rows.
+struct Source {
+  const void* data;
+  int64_t origin;
+  int64_t row_mask, row_stride;
+  int64_t height, slice_gap;  // the gap is what a step in depth adds beyond `height` rows
+  int64_t column_stride, channel_stride;
+  int channels;
+  bool padded;  // whole vectors may be read
+};
+
+// Sums for the pixels of a window, laid out as a tile. Taps outside the window are skipped.
+template <class P>
+struct Sink {
+  P* data;
+  Rect window;
+  int pitch;
+};
+
+// Kernels for tensors of one dtype. P is the type of the sums.
+template <class P>
+struct TensorKernels {
+  void (*load_tile)(const Patch& from, P* tile, int pitch);
+  void (*store_tile)(const P* tile, int pitch, const Patch& to);
+  void (*store_line)(const P* line, const Patch& to);  // line is [pixels] of one channel
+  void (*fill)(P value, const Patch& to);
+
+  void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile);
+  void (*sum_points)(const Source&, const Point<P>*, int count, P* tile);  // adds to the tile
+  void (*max_of_pixels)(const Source&, const BoxTaps<P>&, const Rect& cells, P* tile);
+  // `winners`, if not null, receives three tiles: the z, y and x of each maximum.
+  void (*max_of_samples)(const Source&, const BoxTaps<P>&, const Rect& cells, int cell_height,
+                         P* tile, P* winners);
+  // Adds to sums[2 * axis + end] the slope of <gradient tile, output> to that end of the box.
+  void (*sum_slopes)(const Source&, const BoxTaps<Slopes<P>>&, const Rect& cells, const P* tile,
+                     double* sums);
+  // The vertical half of a sum: one line for each row of `area`, over its source columns.
+  void (*blend_rows)(const Source&, const Runs<P>& rows, const Rect& area, P* lines,
+                     int64_t line_pitch);
+};
+
+template <class P>
+struct Kernels {
+  TensorKernels<P> of[5];  // by Dtype; only those whose sums are P
+
+  void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
+  void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);
+  // The horizontal half of `spread`, into a line of blocks that begins at column `left`.
+  void (*spread_columns)(const P* tile, int pitch, const Runs<P>& columns, int64_t cells, P* line,
+                         int64_t left, int64_t column_stride);
+  void (*add_line)(const P* line, P weight, int64_t count, P* sums);
+};
+
+struct InstructionSet {
+  Kernels<float> single;
+  Kernels<double> twice;
+};
+
+// clang-format off
+namespace generic { extern const InstructionSet kKernels; }
+namespace avx2 { extern const InstructionSet kKernels; }
+namespace neon { extern const InstructionSet kKernels; }
+// clang-format on
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,70 @@
+// Sums over few channels, where vectors of channels would run nearly empty. The vertical pass runs
+// along the map's rows and gives one line for each row of cells. A batch of lines is then
+// transposed, so the horizontal pass is the usual kernel with rows of cells in its lanes.
+#pragma once
+
+#include "cpu/tap_table.h"
+
+namespace roi_ops::cpu {
+
+constexpr int kLineBatch = 2 * kLanes;
+
+// Longer lines would outgrow a thread's scratch.
+constexpr int64_t kMaxLineLength = 1 << 16;
+
+inline bool has_few_channels(const Problem& problem) {
+  return problem.mode == Mode::Sum && problem.convention != Convention::Rotated &&
+         problem.crops.channels <= kLanes / 2;
+}
+
+// Channels whose elements alternate along a row, as in an RGB image, share their lines.
+inline int64_t channels_per_line(const Array& map) {
+  const bool alternate = map.channel_stride == 1 && map.stride[kWidth] == map.channels;
+  return alternate ? map.channels : 1;
+}
+
+// A pass over whole lines loses to single taps when most columns have no weight.
+template <class P>
+bool weighs_most_columns(const Problem& problem, const BoxTaps<P>& taps, const Rect& footprint) {
+  const int64_t* starts = taps.columns.starts;
+  return width_of(footprint) <= 12 * (starts[problem.crops.side[kWidth]] - starts[0]);
+}
+
+// The same columns, for a source that is a single row.
+template <class P>
+BoxTaps<P> columns_only(const BoxTaps<P>& taps) {
+  static constexpr int64_t kStarts[2] = {0, 1};
+  static constexpr Tap<P> kRow{0, 1};
+  return {{}, {kStarts, &kRow}, taps.columns};
+}
+
+// Calls visit(top, bottom, wanted) for stretches of rows that are all wanted or all not. The wanted
+// ones are at most `limit` long.
+template <class Wanted, class Visit>
+void for_each_stretch(int64_t top, int64_t bottom, int64_t limit, Wanted wanted, Visit visit) {
+  while (top < bottom) {
+    const bool kind = wanted(top);
+    int64_t end = top + 1;
+    while (end < bottom && (!kind || end - top < limit) && wanted(end) == kind) ++end;
+    visit(top, end, kind);
+    top = end;
+  }
+}
+
+// Some rows of one channel of the crops, as a patch whose channels are those rows.
+inline Patch rows_as_lanes(const View& crops, const Rect& cells) {
+  return {crops.at(cells.top, cells.left), crops.row_stride, crops.column_stride, height_of(cells),
+          width_of(cells)};
+}
+
+// A patch has one stride between its rows, which a volume's slices may break.
+inline int64_t line_batch(const Array& crops) {
+  return View(crops, 0, 0, 1).slice_gap ? 1 : kLineBatch;
+}
+
+template <class P>
+struct LineScratch {
+  Scratch<P> lines, transposed, tile;
+};
+
+}  // namespace roi_ops::cpu

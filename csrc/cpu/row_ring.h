@@ -1,0 +1,65 @@
+// Rows of a map, transposed so that a pixel's channels are vectors. Boxes come in order of their
+// top row, so a ring as tall as the tallest of them packs each row once, just before it is read.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/views.h"
+
+namespace roi_ops::cpu {
+
+inline int64_t ring_slots(int64_t tallest_box) {
+  int64_t slots = 1;
+  while (slots < tallest_box) slots *= 2;
+  return slots;
+}
+
+template <class P>
+bool ring_fits(int64_t tallest_box, int64_t width, int64_t channels) {
+  constexpr double kMaxBytes = 24 << 20;
+  const double pixel_bytes = pitch_for(std::min<int64_t>(channels, kTileChannels)) * sizeof(P);
+  return static_cast<double>(ring_slots(tallest_box)) * static_cast<double>(width + kLanes) *
+             pixel_bytes <=
+         kMaxBytes;
+}
+
+template <class P>
+class RowRing {
+ public:
+  // Starts empty, on the columns of `window`.
+  Source open(const TensorKernels<P>& kernels, const View& map, const Rect& window,
+              int64_t tallest_box) {
+    kernels_ = &kernels;
+    map_ = map;
+    window_ = at_least_a_vector(window, map.width);
+    pitch_ = pitch_for(map.channels);
+    row_size_ = width_of(window_) * pitch_;
+    held_.assign(ring_slots(tallest_box), -1);
+    const int64_t slots = static_cast<int64_t>(held_.size());
+    rows_ = scratch_.get(slots * row_size_);
+    return {rows_, -window_.left * pitch_,         slots - 1, row_size_, map.height, 0, pitch_,
+            1,     static_cast<int>(map.channels), true};
+  }
+
+  void need(int64_t row) {
+    const int64_t slot = row & static_cast<int64_t>(held_.size() - 1);
+    if (held_[slot] == row) return;
+    held_[slot] = row;
+    const Patch patch{map_->at(row, window_.left), map_->channel_stride, map_->column_stride,
+                      map_->channels, width_of(window_)};
+    kernels_->load_tile(patch, rows_ + slot * row_size_, pitch_);
+  }
+
+ private:
+  const TensorKernels<P>* kernels_ = nullptr;
+  std::optional<View> map_;
+  Rect window_{};
+  int pitch_ = 0;
+  int64_t row_size_ = 0;
+  P* rows_ = nullptr;
+  std::vector<int64_t> held_;
+  Scratch<P> scratch_;
+};
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,31 @@
+// Compiled once for each instruction set, with ROI_ISA set to its name.
+#include "cpu/simd/maximum.h"
+#include "cpu/simd/spread.h"
+#include "cpu/simd/sum.h"
+#include "cpu/simd/transfer.h"
+
+namespace roi_ops::cpu::ROI_ISA {
+
+template <class T>
+constexpr TensorKernels<Sum<T>> tensor_kernels() {
+  return {load_tile<T>,  store_tile<T>,    store_line<T>,     fill<T>,       sum<T>,
+          sum_points<T>, max_of_pixels<T>, max_of_samples<T>, sum_slopes<T>, blend_rows<T>};
+}
+
+// Constant-initialised, so that loading the library runs no instruction of this set.
+constexpr InstructionSet kKernels = {{{tensor_kernels<float>(),
+                                       {},
+                                       tensor_kernels<Half>(),
+                                       tensor_kernels<BFloat16>(),
+                                       tensor_kernels<uint8_t>()},
+                                      spread<float>,
+                                      spread_points<float>,
+                                      spread_columns<float>,
+                                      add_line<float>},
+                                     {{{}, tensor_kernels<double>(), {}, {}, {}},
+                                      spread<double>,
+                                      spread_points<double>,
+                                      spread_columns<double>,
+                                      add_line<double>}};
+
+}  // namespace roi_ops::cpu::ROI_ISA

@@ -1,0 +1,96 @@
+// Applies the transpose of the taps. A pixel receives its terms in order of cell, whatever the
+// window, so the split among threads does not change a bit of the gradient.
+#pragma once
+
+#include "cpu/simd/block.h"
+
+namespace roi_ops::cpu::ROI_ISA {
+
+template <int N, int kRows, class P>
+void spread_row(const P* gradient, const Tap<P>* rows, const Runs<P> columns, int64_t left,
+                int64_t right, const Sink<P> sink) {
+  const int64_t width = sink.window.right - sink.window.left;
+  P* row[kRows];
+  Vec<P> weight[kRows];
+  for (int r = 0; r < kRows; ++r) {
+    row[r] = sink.data + (rows[r].index - sink.window.top) * width * sink.pitch;
+    weight[r] = Vec<P>::all(rows[r].weight);
+  }
+  const Tap<P>* tap = columns.taps + columns.starts[left];
+  for (int64_t cell = left; cell < right; ++cell, gradient += sink.pitch) {
+    const auto value = Block<P, N>::load(gradient);
+    for (const Tap<P>* end = columns.taps + columns.starts[cell + 1]; tap != end; ++tap) {
+      const int64_t x = tap->index - sink.window.left;
+      if (static_cast<uint64_t>(x) >= static_cast<uint64_t>(width)) continue;
+      const auto share = value * Vec<P>::all(tap->weight);
+      for (int r = 0; r < kRows; ++r) add_to(row[r] + x * sink.pitch, share, weight[r]);
+    }
+  }
+}
+
+template <class P>
+void spread(const P* tile, const BoxTaps<P>& taps, const Rect& cells, const Sink<P>& sink) {
+  for_each_block(sink.pitch / kLanes, [&](auto count, int lane) {
+    constexpr int N = decltype(count)::value;
+    const Sink<P> lanes{sink.data + lane, sink.window, sink.pitch};
+    const P* gradient = tile + lane;
+    for (int64_t row = cells.top; row < cells.bottom; ++row) {
+      const Tap<P>* tap = taps.rows.taps + taps.rows.starts[row];
+      const Tap<P>* end = taps.rows.taps + taps.rows.starts[row + 1];
+      while (tap != end && tap->index < sink.window.top) ++tap;
+      while (tap != end && end[-1].index >= sink.window.bottom) --end;
+      while (tap != end) {
+        const int64_t rows = end - tap < 4 ? end - tap : 4;
+        const auto kernel = rows == 1   ? spread_row<N, 1, P>
+                            : rows == 2 ? spread_row<N, 2, P>
+                            : rows == 3 ? spread_row<N, 3, P>
+                                        : spread_row<N, 4, P>;
+        kernel(gradient, tap, taps.columns, cells.left, cells.right, lanes);
+        tap += rows;
+      }
+      gradient += (cells.right - cells.left) * sink.pitch;
+    }
+  });
+}
+
+// The points lie within the sink's window.
+template <class P>
+void spread_points(const P* tile, const Point<P>* points, int count, const Sink<P>& window_sums) {
+  const Sink<P> sink = window_sums;  // a copy, which the stores below cannot alias
+  const int64_t width = sink.window.right - sink.window.left;
+  for_each_block(sink.pitch / kLanes, [=](auto vectors, int lane) {
+    for (int i = 0; i < count; ++i) {
+      const Point<P> point = points[i];
+      const int64_t pixel = (point.row - sink.window.top) * width + point.column - sink.window.left;
+      add_to(sink.data + pixel * sink.pitch + lane,
+             Block<P, decltype(vectors)::value>::load(tile + point.cell * sink.pitch + lane),
+             Vec<P>::all(point.weight));
+    }
+  });
+}
+
+template <class P>
+void spread_columns(const P* tile, int pitch, const Runs<P>& runs, int64_t cells, P* line,
+                    int64_t left, int64_t column_stride) {
+  const Runs<P> columns = runs;
+  for_each_block(pitch / kLanes, [=](auto vectors, int lane) {
+    const Tap<P>* tap = columns.taps + columns.starts[0];
+    for (int64_t cell = 0; cell < cells; ++cell) {
+      const auto value = Block<P, decltype(vectors)::value>::load(tile + cell * pitch + lane);
+      for (const Tap<P>* end = columns.taps + columns.starts[cell + 1]; tap != end; ++tap) {
+        add_to(line + (tap->index - left) * column_stride + lane, value, Vec<P>::all(tap->weight));
+      }
+    }
+  });
+}
+
+template <class P>
+void add_line(const P* line, P weight, int64_t count, P* sums) {
+  int64_t x = 0;
+  for (; x + kLanes <= count; x += kLanes) {
+    add_to(sums + x, Block<P, 1>::load(line + x), Vec<P>::all(weight));
+  }
+  for (; x < count; ++x) sums[x] = Vec<P>::fma(line[x], weight, sums[x]);
+}
+
+}  // namespace roi_ops::cpu::ROI_ISA

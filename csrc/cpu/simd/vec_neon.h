@@ -1,0 +1,104 @@
+// Vec<float> for 64-bit NEON. Compilers vectorise the plain Vec<double> for it by themselves.
+#pragma once
+
+#include <arm_neon.h>
+#include <math.h>
+
+namespace roi_ops::cpu::neon {
+
+template <>
+struct Vec<float> {
+  float32x4_t low, high;
+
+  static ROI_INLINE Vec all(float x) { return {vdupq_n_f32(x), vdupq_n_f32(x)}; }
+  static ROI_INLINE Vec of(float a, float b, float c, float d, float e, float f, float g, float h) {
+    const float lanes[kLanes] = {a, b, c, d, e, f, g, h};
+    return load(lanes);
+  }
+
+  static ROI_INLINE Vec load(const float* from) { return {vld1q_f32(from), vld1q_f32(from + 4)}; }
+  static ROI_INLINE Vec load(const Half* from) {
+    const uint16x8_t bits = vld1q_u16(&from->bits);
+    return {vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(bits))),
+            vcvt_f32_f16(vreinterpret_f16_u16(vget_high_u16(bits)))};
+  }
+  static ROI_INLINE Vec load(const BFloat16* from) {
+    const uint16x8_t bits = vld1q_u16(&from->bits);
+    return {vreinterpretq_f32_u32(vshll_n_u16(vget_low_u16(bits), 16)),
+            vreinterpretq_f32_u32(vshll_n_u16(vget_high_u16(bits), 16))};
+  }
+  static ROI_INLINE Vec load(const uint8_t* from) {
+    const uint16x8_t words = vmovl_u8(vld1_u8(from));
+    return {vcvtq_f32_u32(vmovl_u16(vget_low_u16(words))),
+            vcvtq_f32_u32(vmovl_u16(vget_high_u16(words)))};
+  }
+
+  ROI_INLINE void store(float* to) const {
+    vst1q_f32(to, low);
+    vst1q_f32(to + 4, high);
+  }
+  ROI_INLINE void store(Half* to) const {
+    vst1q_u16(&to->bits, vcombine_u16(vreinterpret_u16_f16(vcvt_f16_f32(low)),
+                                      vreinterpret_u16_f16(vcvt_f16_f32(high))));
+  }
+  ROI_INLINE void store(BFloat16* to) const {
+    vst1q_u16(&to->bits, vcombine_u16(to_bfloat16(low), to_bfloat16(high)));
+  }
+  ROI_INLINE void store(uint8_t* to) const {
+    const uint16x8_t zero = vcombine_u16(vmovn_u32(vceqzq_f32(low)), vmovn_u32(vceqzq_f32(high)));
+    vst1_u8(to, vbic_u8(vdup_n_u8(1), vmovn_u16(zero)));
+  }
+
+  ROI_INLINE Vec operator*(Vec other) const {
+    return {vmulq_f32(low, other.low), vmulq_f32(high, other.high)};
+  }
+  static ROI_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
+  static ROI_INLINE Vec fma(Vec a, Vec b, Vec c) {
+    return {vfmaq_f32(c.low, a.low, b.low), vfmaq_f32(c.high, a.high, b.high)};
+  }
+  static ROI_INLINE Vec if_beats(Vec x, Vec best, Vec yes, Vec no) {
+    return {vbslq_f32(beats(x.low, best.low), yes.low, no.low),
+            vbslq_f32(beats(x.high, best.high), yes.high, no.high)};
+  }
+  static ROI_INLINE Vec max(Vec x, Vec best) {
+    return {vmaxq_f32(x.low, best.low), vmaxq_f32(x.high, best.high)};
+  }
+
+  template <class From, class To>
+  static ROI_INLINE void transpose(const From* from, int64_t from_pitch, To* to, int64_t to_pitch) {
+    float32x4_t left[kLanes], right[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      const Vec row = load(from + i * from_pitch);
+      left[i] = row.low;
+      right[i] = row.high;
+    }
+    for (int i = 0; i < kLanes; i += 4) {
+      transpose_quad(left + i);
+      transpose_quad(right + i);
+    }
+    for (int i = 0; i < 4; ++i) {
+      Vec{left[i], left[i + 4]}.store(to + i * to_pitch);
+      Vec{right[i], right[i + 4]}.store(to + (i + 4) * to_pitch);
+    }
+  }
+
+ private:
+  static ROI_INLINE uint32x4_t beats(float32x4_t x, float32x4_t best) {
+    return vbicq_u32(vceqq_f32(best, best), vcleq_f32(x, best));
+  }
+  static ROI_INLINE uint16x4_t to_bfloat16(float32x4_t x) {
+    const uint32x4_t bits = vreinterpretq_u32_f32(x);
+    const uint32x4_t odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
+    const uint32x4_t rounded = vaddq_u32(bits, vaddq_u32(odd, vdupq_n_u32(0x7fff)));
+    return vshrn_n_u32(vornq_u32(rounded, vceqq_f32(x, x)), 16);
+  }
+  static ROI_INLINE void transpose_quad(float32x4_t* rows) {
+    const float32x4x2_t even = vzipq_f32(rows[0], rows[2]), odd = vzipq_f32(rows[1], rows[3]);
+    for (int i = 0; i < 2; ++i) {
+      rows[2 * i] = vzip1q_f32(even.val[i], odd.val[i]);
+      rows[2 * i + 1] = vzip2q_f32(even.val[i], odd.val[i]);
+    }
+  }
+};
+
+}  // namespace roi_ops::cpu::neon

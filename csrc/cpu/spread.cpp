@@ -1,0 +1,294 @@
+// The backward pass. Each job owns a window of some channels of one image: it sums that window in
+// scratch, visiting the boxes in the plan's order, and writes it once. So there are no atomics,
+// half types are summed in float32, and the bits do not depend on the windows or the thread count.
+#include "cpu/lines.h"
+#include "cpu/plan.h"
+
+namespace roi_ops::cpu {
+namespace {
+
+// How one level's gradient is cut into jobs.
+struct Windows {
+  bool by_lines;
+  int64_t slices;
+  int64_t rows, columns;  // of one window
+  int64_t down, across;   // windows in an image
+  int64_t jobs;
+};
+
+template <class P>
+Windows cut_into_windows(const Problem& problem, const Array& map, int threads) {
+  if (element_count(map) == 0) return {};
+  // Windows the size of a second-level cache, but not so flat that most cells straddle two.
+  constexpr int64_t kWindowBytes = 512 << 10, kMinRows = 16, kMaxColumns = 4096;
+  const Rect all = whole(map);
+  Windows cut{};
+  cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
+  cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem);
+  cut.columns = cut.by_lines ? all.right : std::min(all.right, kMaxColumns);
+  cut.across = divide_up(all.right, cut.columns);
+  const int64_t pitch =
+      cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0).channels);
+  const int64_t rows_in_cache = kWindowBytes / (cut.columns * pitch * int64_t{sizeof(P)});
+  const int64_t jobs_per_band = map.count * cut.slices * cut.across;
+  const int64_t bands_for_threads =
+      threads == 1 ? 1 : divide_up(int64_t{threads} * 4, jobs_per_band);
+  const int64_t bands =
+      std::max(divide_up(all.bottom, std::max(rows_in_cache, kMinRows)), bands_for_threads);
+  cut.rows = divide_up(all.bottom, bands);
+  cut.down = divide_up(all.bottom, cut.rows);
+  cut.jobs = jobs_per_band * cut.down;
+  return cut;
+}
+
+template <class P>
+bool reaches(const Runs<P>& rows, int64_t row, const Rect& window) {
+  const int64_t first = rows.starts[row], last = rows.starts[row + 1] - 1;
+  return first <= last && rows.taps[first].index < window.bottom &&
+         rows.taps[last].index >= window.top;
+}
+
+template <class P>
+class Spreader {
+ public:
+  using Box = typename Plan<P>::Box;
+
+  Spreader(const Problem& problem, const Plan<P>& plan, const Toolkit<P>& toolkit)
+      : problem_(problem), plan_(plan), toolkit_(toolkit) {}
+
+  void run(int level, const Windows& cut, int64_t job) {
+    const Array& map = problem_.levels[level].map;
+    // Consecutive jobs write neighbouring memory.
+    const int64_t windows = cut.down * cut.across, image = job / (windows * cut.slices);
+    const bool slices_inner = map.channel_stride == 1;
+    const int64_t index = slices_inner ? job % cut.slices : job / windows % cut.slices;
+    const int64_t window = slices_inner ? job / cut.slices % windows : job % windows;
+    const int64_t top = window / cut.across * cut.rows, left = window % cut.across * cut.columns;
+    const Rect rect{top, std::min(top + cut.rows, whole(map).bottom), left,
+                    std::min(left + cut.columns, whole(map).right)};
+    const int64_t together = channels_per_line(map);
+    const Slice slice =
+        cut.by_lines ? Slice{index * together, together, whole(problem_.crops), index * together, 1}
+                     : slice_at(problem_, index);
+    write_window(plan_.live_on(level, image), slice, slice.of_map(map, image), rect, cut.by_lines);
+  }
+
+ private:
+  void write_window(const typename Plan<P>::Range& boxes, const Slice& slice, const View& out,
+                    const Rect& window, bool by_lines) {
+    Rect touched{window.bottom, window.bottom, window.left, window.right};
+    visitors_.clear();
+    for (const Box* box : boxes) {
+      const Rect& rect = box->footprint.rect;
+      if (rect.top >= window.bottom) break;
+      if (!overlap(rect, window)) continue;
+      if (visitors_.empty()) touched.top = touched.bottom = std::max(rect.top, window.top);
+      touched.bottom = std::max(touched.bottom, std::min(rect.bottom, window.bottom));
+      visitors_.push_back(box);
+    }
+    fill(toolkit_.map, P(0), out, {window.top, touched.top, window.left, window.right});
+    fill(toolkit_.map, P(0), out, {touched.bottom, window.bottom, window.left, window.right});
+    if (visitors_.empty()) return;
+
+    const int pitch = by_lines ? static_cast<int>(slice.channels) : pitch_for(slice.channels);
+    const Sink<P> sink{sums_.get(area_of(touched) * pitch), touched, pitch};
+    std::fill_n(sink.data, area_of(touched) * pitch, P(0));
+    for (const Box* box : visitors_) {
+      if (by_lines) {
+        spread_by_lines(*box, slice, sink);
+      } else if (problem_.mode == Mode::Max) {
+        spread_to_winners(*box, slice, sink);
+      } else if (problem_.convention == Convention::Rotated) {
+        spread_rotated(*box, slice, sink);
+      } else {
+        spread_by_channels(*box, slice, sink);
+      }
+    }
+    if (!by_lines) return store_tile(toolkit_.map, sink.data, out, touched);
+    out.for_each_patch(touched, [&](const Patch& patch, int64_t before) {
+      toolkit_.map.store_line(sink.data + before * pitch,
+                              {patch.data, 0, patch.pixel_stride / pitch, 1, patch.pixels * pitch});
+    });
+  }
+
+  P* load_gradient(const Box& box, const Slice& slice, const Rect& cells, int tiles = 1) {
+    P* tile = scratch_.tile.get(tiles * area_of(cells) * pitch_for(slice.channels));
+    load_tile(toolkit_.crops, slice.of_crops(problem_.crops, box.number), cells, tile);
+    return tile;
+  }
+
+  template <class Visit>
+  void for_rows_that_reach(const BoxTaps<P>& taps, const Rect& cells, const Rect& window,
+                           int64_t limit, Visit visit) const {
+    for_each_stretch(
+        cells.top, cells.bottom, limit,
+        [&](int64_t row) { return reaches(taps.rows, row, window); },
+        [&](int64_t top, int64_t bottom, bool reach) {
+          if (reach) visit(Rect{top, bottom, cells.left, cells.right});
+        });
+  }
+
+  void spread_by_channels(const Box& box, const Slice& slice, const Sink<P>& sink) {
+    const BoxTaps<P> taps = plan_.taps(box, spare_);
+    for_rows_that_reach(taps, slice.cells, sink.window, kTileCells, [&](const Rect& rows) {
+      for_each_tile(rows, [&](const Rect& cells) {
+        toolkit_.any.spread(load_gradient(box, slice, cells), taps, cells, sink);
+      });
+    });
+  }
+
+  void spread_rotated(const Box& box, const Slice& slice, const Sink<P>& sink) {
+    const RotatedBox<P> rotated = rotated_box<P>(problem_, box.number, box.place.level);
+    const Rect &a = box.footprint.rect, &b = sink.window;
+    const Rect pixels{std::max(a.top, b.top), std::min(a.bottom, b.bottom),
+                      std::max(a.left, b.left), std::min(a.right, b.right)};
+    for_each_tile(slice.cells, [&](const Rect& cells) {
+      const P* tile = load_gradient(box, slice, cells);
+      for_each_batch_of_points(rotated, cells, pixels, [&](const Point<P>* points, int count) {
+        toolkit_.any.spread_points(tile, points, count, sink);
+      });
+    });
+  }
+
+  void spread_to_winners(const Box& box, const Slice& slice, const Sink<P> sink) {
+    const int* side = problem_.levels[box.place.level].map.side;
+    const Rect& window = sink.window;
+    for_each_tile(slice.cells, [&](const Rect& cells) {
+      const int64_t size = area_of(cells) * sink.pitch;
+      P* gradient = load_gradient(box, slice, cells, 4);
+      P* winners = gradient + size;
+      for (int axis = 3 - problem_.dims; axis < 3; ++axis) {
+        load_tile(toolkit_.scratch, slice.of_crops(problem_.winners[axis], box.number), cells,
+                  winners + axis * size);
+      }
+      const bool volume = problem_.dims == 3;
+      for (int64_t cell = 0; cell < size; cell += sink.pitch) {
+        for (int64_t lane = 0; lane < slice.channels; ++lane) {
+          const int64_t at = cell + lane;
+          const P position[3] = {volume ? winners[at] : 0, winners[size + at],
+                                 winners[2 * size + at]};
+          for_each_tap(position, side, [&](int z, int y, int x, P weight) {
+            const int64_t row = int64_t{z} * side[kHeight] + y;
+            if (!overlap({row, row + 1, x, x + 1}, window)) return;
+            const int64_t pixel = (row - window.top) * width_of(window) + x - window.left;
+            sink.data[pixel * sink.pitch + lane] += weight * gradient[at];
+          });
+        }
+      }
+    });
+  }
+
+  // Here the sink's pitch is the number of channels that share a line.
+  void spread_by_lines(const Box& box, const Slice& slice, const Sink<P>& sink) {
+    const BoxTaps<P> taps = plan_.taps(box, spare_);
+    const bool dense = weighs_most_columns(problem_, taps, box.footprint.rect);
+    for_rows_that_reach(
+        taps, slice.cells, sink.window, line_batch(problem_.crops), [&](const Rect& cells) {
+          const int pitch = pitch_for(height_of(cells));
+          const int64_t size = width_of(cells) * pitch;
+          P* tiles = scratch_.tile.get(size * slice.channels);
+          for (int64_t channel = 0; channel < slice.channels; ++channel) {
+            const View gradient(problem_.crops, box.number, slice.first + channel, 1);
+            toolkit_.crops.load_tile(rows_as_lanes(gradient, cells), tiles + channel * size, pitch);
+          }
+          if (dense) return spread_lines(tiles, taps, cells, box.footprint.rect, sink);
+          spread_single_taps(tiles, taps, cells, sink);
+        });
+  }
+
+  // Calls visit(lane, weight, row of the sink) for the taps of some rows of cells.
+  template <class Visit>
+  static void for_each_row_tap(const Runs<P>& rows, const Rect& cells, const Sink<P>& sink,
+                               Visit visit) {
+    const Rect& window = sink.window;
+    for (int64_t row = cells.top; row < cells.bottom; ++row) {
+      for (int64_t i = rows.starts[row]; i < rows.starts[row + 1]; ++i) {
+        const Tap<P>& tap = rows.taps[i];
+        if (tap.index < window.top || tap.index >= window.bottom) continue;
+        visit(row - cells.top, tap.weight,
+              sink.data + (tap.index - window.top) * width_of(window) * sink.pitch);
+      }
+    }
+  }
+
+  void spread_lines(const P* tiles, const BoxTaps<P>& taps, const Rect& cells,
+                    const Rect& footprint, const Sink<P>& sink) {
+    const Rect span = at_least_a_vector(footprint, sink.window.right);
+    const int64_t together = sink.pitch, length = width_of(span) * together;
+    const int pitch = pitch_for(height_of(cells)), line_pitch = pitch_for(length);
+    P* transposed = scratch_.transposed.get(length * pitch);
+    std::fill_n(transposed, length * pitch, P(0));
+    for (int64_t channel = 0; channel < together; ++channel) {
+      toolkit_.any.spread_columns(tiles + channel * width_of(cells) * pitch, pitch, taps.columns,
+                                  cells.right, transposed + channel * pitch, span.left,
+                                  together * pitch);
+    }
+    P* lines = scratch_.lines.get(height_of(cells) * line_pitch);
+    toolkit_.scratch.store_tile(transposed, pitch,
+                                {lines, line_pitch, 1, height_of(cells), length});
+    for_each_row_tap(taps.rows, cells, sink, [&](int64_t lane, P weight, P* row) {
+      toolkit_.any.add_line(lines + lane * line_pitch, weight, length, row + span.left * together);
+    });
+  }
+
+  void spread_single_taps(const P* tiles, const BoxTaps<P>& taps, const Rect& cells,
+                          const Sink<P>& sink) {
+    const int pitch = pitch_for(height_of(cells));
+    const Runs<P>& columns = taps.columns;
+    for_each_row_tap(taps.rows, cells, sink, [&](int64_t lane, P weight, P* row) {
+      for (int64_t channel = 0; channel < sink.pitch; ++channel) {
+        for (int64_t cell = 0; cell < cells.right; ++cell) {
+          const P share = weight * tiles[(channel * cells.right + cell) * pitch + lane];
+          for (int64_t i = columns.starts[cell]; i < columns.starts[cell + 1]; ++i) {
+            row[columns.taps[i].index * sink.pitch + channel] += share * columns.taps[i].weight;
+          }
+        }
+      }
+    });
+  }
+
+  const Problem& problem_;
+  const Plan<P>& plan_;
+  const Toolkit<P>& toolkit_;
+  std::vector<const Box*> visitors_;
+  TapTable<P> spare_;
+  Scratch<P> sums_;
+  LineScratch<P> scratch_;
+};
+
+template <class P>
+void spread_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
+  const Plan<P> plan(problem, threads);
+  const Toolkit<P> toolkit(problem, kernels);
+  double work = plan.work();
+  for (int level = 0; level < problem.level_count; ++level)
+    work += element_count(problem.levels[level].map);
+  threads = threads_for(threads, work);
+  Windows cuts[kMaxLevels];
+  int64_t jobs = 0;
+  for (int level = 0; level < problem.level_count; ++level) {
+    cuts[level] = cut_into_windows<P>(problem, problem.levels[level].map, threads.count);
+    jobs += cuts[level].jobs;
+  }
+  // Threads claim neighbouring jobs together, or they would queue on the same fresh pages.
+  const int64_t claims = std::min<int64_t>(jobs, int64_t{threads.count} * 16);
+  run_jobs(threads, claims, [&] {
+    return [&, spreader = Spreader<P>(problem, plan, toolkit)](int64_t claim) mutable {
+      for (int64_t job = split_point(jobs, claim, claims);
+           job < split_point(jobs, claim + 1, claims); ++job) {
+        int level = 0;
+        int64_t rest = job;
+        for (; rest >= cuts[level].jobs; ++level) rest -= cuts[level].jobs;
+        spreader.run(level, cuts[level], rest);
+      }
+    };
+  });
+}
+
+}  // namespace
+
+void spread(const Problem& problem, const InstructionSet& kernels, Threads threads) {
+  (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(problem, kernels, threads);
+}
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,197 @@
+// The order in which boxes read a map, and the form in which they read it. Shared by the forward
+// pass and the box gradient.
+//
+// A map whose channels are adjacent is read in place. Otherwise boxes that crowd an image share one
+// ring of packed rows; scattered boxes each pack their own block; and a box that weighs few of the
+// pixels in its block gathers them one by one.
+#pragma once
+
+#include "cpu/plan.h"
+#include "cpu/row_ring.h"
+
+namespace roi_ops::cpu {
+
+// What a gathered tap costs, in packed pixels.
+constexpr float kGatherCost = 2;
+
+// Part `part` of `parts` of the slices and cells of some boxes.
+template <class W>
+struct Sweep {
+  typename Plan<W>::Range boxes;
+  bool shares_ring;
+  int64_t part, parts;
+};
+
+inline bool read_in_place(const Problem& problem, int level) {
+  const Array& map = problem.levels[level].map;
+  return problem.mode != Mode::PositionSensitive && map.channel_stride == 1 &&
+         map.channels >= kLanes;
+}
+
+struct RingShape {
+  Rect window;
+  int64_t tallest_box;
+};
+
+template <class Range>
+RingShape ring_shape(const Range& boxes) {
+  RingShape shape{(*boxes.first)->footprint.rect, 0};
+  for (const auto* box : boxes) {
+    shape.window = hull(shape.window, box->footprint.rect);
+    shape.tallest_box = std::max(shape.tallest_box, height_of(box->footprint.rect));
+  }
+  return shape;
+}
+
+template <class P, class Range>
+bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
+  if (boxes.size() < 2 || read_in_place(problem, (*boxes.first)->place.level)) return false;
+  // Whole rows stream from memory, while each row of a lone box misses the cache.
+  constexpr double kLoneBoxPenalty = 3;
+  double cost_alone = 0;
+  for (const auto* box : boxes) {
+    cost_alone +=
+        kLoneBoxPenalty * std::min(box->footprint.pixels, kGatherCost * box->footprint.taps);
+  }
+  if (problem.mode == Mode::PositionSensitive)
+    cost_alone /= static_cast<double>(area_of(whole(problem.crops)));
+  const RingShape shape = ring_shape(boxes);
+  return static_cast<double>(area_of(shape.window)) <= cost_alone &&
+         ring_fits<P>(shape.tallest_box, width_of(shape.window), problem.crops.channels);
+}
+
+struct SweepRules {
+  bool may_share_ring;
+  bool may_split_a_box;
+};
+
+// Enough sweeps to keep the threads busy, the large ones first.
+template <class W>
+std::vector<Sweep<W>> schedule(const Problem& problem, const Plan<W>& plan, int threads,
+                               SweepRules rules) {
+  const int64_t wanted = threads == 1 ? 1 : int64_t{threads} * 8, total = plan.live().size();
+  std::vector<Sweep<W>> shared, alone;
+  for (auto next = plan.live().first; next != plan.live().last;) {
+    const auto group = plan.live_on((*next)->place.level, (*next)->place.image);
+    next = group.last;
+    const bool shares =
+        rules.may_share_ring && worth_sharing_a_ring<typename Plan<W>::P>(problem, group);
+    // Splitting a group's boxes packs some rows twice, so a shared ring splits its slices first.
+    const int64_t share = divide_up((shares ? divide_up(wanted, 2) : wanted) * group.size(), total);
+    int64_t parts = shares && rules.may_split_a_box ? slice_count(problem) : 1;
+    const int64_t ranges = std::min(divide_up(share, parts), group.size());
+    if (rules.may_split_a_box) parts = std::max(parts, share / ranges);
+    for (int64_t range = 0; range < ranges; ++range) {
+      for (int64_t part = 0; part < parts; ++part) {
+        (shares ? shared : alone).push_back({group.part(range, ranges), shares, part, parts});
+      }
+    }
+  }
+  shared.insert(shared.end(), alone.begin(), alone.end());
+  return shared;
+}
+
+// Splits `items`, each with `rows` rows, into even parts, and calls visit(item, top, bottom) for
+// the rows of one part.
+template <class Visit>
+void for_each_in_part(int64_t items, int64_t rows, int64_t part, int64_t parts, Visit visit) {
+  const int64_t unit = parts <= items ? rows : 1, units = items * (rows / unit);
+  const int64_t first = split_point(units, part, parts) * unit;
+  const int64_t last = split_point(units, part + 1, parts) * unit;
+  for (int64_t item = first / rows; first < last && item * rows < last; ++item) {
+    visit(item, std::max<int64_t>(first - item * rows, 0), std::min(last - item * rows, rows));
+  }
+}
+
+// One thread's walk through sweeps.
+template <class W>
+class Sweeper {
+ public:
+  using P = typename Plan<W>::P;
+  using Box = typename Plan<W>::Box;
+
+  // One tile of one box, ready to be read.
+  struct Step {
+    const Box& box;
+    const BoxTaps<W>& taps;
+    const Slice& slice;
+    const Rect& cells;
+    const Source& source;
+    const TensorKernels<P>& kernels;  // those that can read `source`
+  };
+
+  Sweeper(const Problem& problem, const Plan<W>& plan, const Toolkit<P>& toolkit)
+      : problem_(problem), plan_(plan), toolkit_(toolkit) {}
+
+  BoxTaps<W> taps(const Box& box) { return plan_.taps(box, spare_); }
+
+  template <class Visit>
+  void run_shared(const Sweep<W>& sweep, Visit visit) {
+    const RingShape shape = ring_shape(sweep.boxes);
+    for_each_slice(sweep, [&](const Slice& slice) {
+      const Source source = ring_.open(toolkit_.map, map_view(**sweep.boxes.first, slice),
+                                       shape.window, shape.tallest_box);
+      for (const Box* box : sweep.boxes) run_tiles(*box, taps(*box), slice, source, true, visit);
+    });
+  }
+
+  template <class Visit>
+  void run_alone(const Sweep<W>& sweep, const Box& box, const BoxTaps<W>& taps, Visit visit) {
+    const Footprint& footprint = box.footprint;
+    const Rect& rect = footprint.rect;
+    const bool packs = problem_.mode != Mode::PositionSensitive &&
+                       !read_in_place(problem_, box.place.level) &&
+                       footprint.pixels <= kGatherCost * footprint.taps &&
+                       ring_fits<P>(height_of(rect), width_of(rect), problem_.crops.channels);
+    for_each_slice(sweep, [&](const Slice& slice) {
+      const View map = map_view(box, slice);
+      const Source source =
+          packs ? ring_.open(toolkit_.map, map, rect, height_of(rect)) : map.source();
+      run_tiles(box, taps, slice, source, packs, visit);
+    });
+  }
+
+ private:
+  View map_view(const Box& box, const Slice& slice) const {
+    return slice.of_map(problem_.levels[box.place.level].map, box.place.image);
+  }
+
+  template <class Visit>
+  void for_each_slice(const Sweep<W>& sweep, Visit visit) const {
+    for_each_in_part(slice_count(problem_), height_of(slice_at(problem_, 0).cells), sweep.part,
+                     sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
+                       Slice slice = slice_at(problem_, index);
+                       slice.cells.bottom = slice.cells.top + bottom;
+                       slice.cells.top += top;
+                       visit(slice);
+                     });
+  }
+
+  template <class Visit>
+  void run_tiles(const Box& box, const BoxTaps<W>& taps, const Slice& slice, const Source& source,
+                 bool packed, Visit& visit) {
+    if (packed) pack_rows(box, taps.rows, slice.cells);
+    for_each_tile(slice.cells, [&](const Rect& cells) {
+      visit(Step{box, taps, slice, cells, source, packed ? toolkit_.scratch : toolkit_.map});
+    });
+  }
+
+  void pack_rows(const Box& box, const Runs<W>& rows, const Rect& cells) {
+    if (problem_.mode == Mode::Max || problem_.convention == Convention::Rotated) {
+      const Rect& rect = box.footprint.rect;
+      for (int64_t row = rect.top; row < rect.bottom; ++row) ring_.need(row);
+    } else {
+      for (int64_t i = rows.starts[cells.top]; i < rows.starts[cells.bottom]; ++i) {
+        ring_.need(rows.taps[i].index);
+      }
+    }
+  }
+
+  const Problem& problem_;
+  const Plan<W>& plan_;
+  const Toolkit<P>& toolkit_;
+  TapTable<W> spare_;
+  RowRing<P> ring_;
+};
+
+}  // namespace roi_ops::cpu
