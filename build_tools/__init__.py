@@ -1,0 +1,1 @@
+"""Builds the native libraries, for setup.py and for the tests. Never imports torch."""

@@ -1,0 +1,40 @@
+"""Connects the native build in build_tools/ to setuptools. Metadata is in pyproject.toml."""
+
+import sys
+from pathlib import Path
+
+from setuptools import Distribution, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT))
+
+from build_tools import libraries, toolchain  # noqa: E402
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+class BuildLibraries(build_ext):
+    def run(self) -> None:
+        packages = ROOT / "src" if self.inplace or self.editable_mode else Path(self.build_lib)
+        libraries.build_package(packages / "roi_ops" / "_lib", Path(self.build_temp))
+
+
+class AnyPythonWheel(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        # The libraries use no Python API.
+        return "py3", "none", super().get_tag()[2]
+
+
+needs_headers = toolchain.find_compiler() is not None and toolchain.find_torch() is None
+builds_libraries = "sdist" not in sys.argv
+
+setup(
+    distclass=NativeDistribution,
+    cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
+    setup_requires=["torch>=2.10"] if needs_headers and builds_libraries else [],
+)

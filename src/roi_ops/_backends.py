@@ -1,0 +1,92 @@
+"""Chooses the back end that serves a tensor."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from . import _native
+from ._options import Boxes, Options
+
+
+class Backend(Protocol):
+    """Fills tensors that the caller made."""
+
+    def sample(
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        winners: Tensor | None,
+        boxes: Boxes,
+        options: Options,
+    ) -> None:
+        """Writes `crops`, and `winners` if given: the position of each maximum, or -1."""
+
+    def spread(
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        winners: Tensor | None,
+        boxes: Boxes,
+        options: Options,
+    ) -> None:
+        """Writes to `maps` the gradient that `crops` sends them."""
+
+    def box_gradient(
+        self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
+    ) -> None:
+        """Writes to `result` the gradient that `crops` sends the boxes."""
+
+
+_SETTING = os.environ.get("ROI_OPS_BACKEND", "")
+if _SETTING not in ("", "portable"):
+    raise ValueError(f"ROI_OPS_BACKEND is {_SETTING!r}, expected 'portable' or nothing")
+
+if not _SETTING:
+    # Loaded now, because loading a library while another thread runs ops is not safe.
+    _native.load("cpu")
+    _native.load("cuda")
+
+chosen: dict[torch.device, Backend] = {}
+_warned: set[str] = set()
+
+
+def why_portable(device: torch.device) -> str | None:
+    """The cause and the cure, or None where compiled kernels serve the device."""
+    if _SETTING:
+        return "ROI_OPS_BACKEND=portable asks for it"
+    if device.type == "cpu":
+        return _native.load("cpu")
+    if device.type == "cuda" and torch.version.hip is None:
+        return _native.gpu_problem(device.index)
+    kind = "ROCm" if device.type == "cuda" else device.type
+    return f"there are no compiled kernels for {kind} devices, only for the CPU and NVIDIA GPUs"
+
+
+def _choose(device: torch.device) -> Backend:
+    reason = why_portable(device)
+    if reason is None and device.type == "cpu":
+        return _native.CpuBackend(_native.instruction_sets()[-1])
+    if reason is None:
+        return _native.CudaBackend()
+    if not _SETTING and reason not in _warned:
+        _warned.add(reason)
+        warnings.warn(
+            f"roi-ops is using its slower plain-PyTorch back end on {device.type}: {reason}. "
+            "ROI_OPS_BACKEND=portable chooses that back end without this warning.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    from ._portable.engine import PortableBackend
+
+    return PortableBackend()
+
+
+def backend_for(tensor: Tensor) -> Backend:
+    device = tensor.device
+    if device not in chosen:
+        chosen[device] = _choose(device)
+    return chosen[device]

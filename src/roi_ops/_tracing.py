@@ -1,0 +1,46 @@
+"""Lets torch.fx and torch.jit.trace pass over the argument checks of a public function."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch.fx import Proxy
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
+
+
+def _find_proxy(values: Any) -> Proxy | None:
+    for value in values:
+        if isinstance(value, Proxy):
+            return value
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, (list, tuple)) and (proxy := _find_proxy(value)) is not None:
+            return proxy
+    return None
+
+
+def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Under torch.fx the call becomes one node, since proxies have no shapes to check."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if torch.compiler.is_compiling():
+            return function(*args, **kwargs)
+        proxy = _find_proxy((*args, *kwargs.values()))
+        if proxy is not None:
+            node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
+            return node
+        if _is_jit_tracing():
+            with warnings.catch_warnings():
+                # The checks compare sizes, but only to raise: the trace does not depend on them.
+                warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")
+                return function(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper

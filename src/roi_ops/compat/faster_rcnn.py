@@ -1,0 +1,62 @@
+"""The ROI layers of jwyang/faster-rcnn.pytorch and its forks."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from .. import _align, _checks, _modules, _pool, _tracing
+from .._options import Convention
+
+__all__ = ["RoIAlign", "RoIAlignAvg", "RoIAlignMax", "RoIPooling"]
+
+
+@_tracing.traced_whole
+def _sample_points(features: Tensor, rois: Tensor, size: tuple[int, int], scale: float) -> Tensor:
+    options = _align.planar_options(Convention.FASTER_RCNN, size, scale)
+    return _align.sample_pixel_boxes(features, rois, options)
+
+
+class _Points(_modules.OptionsModule):
+    def __init__(self, aligned_height: int, aligned_width: int, spatial_scale: float) -> None:
+        super().__init__()
+        self.aligned_height = _checks.side("aligned_height", aligned_height)
+        self.aligned_width = _checks.side("aligned_width", aligned_width)
+        self.spatial_scale = _checks.scale("spatial_scale", spatial_scale)
+
+    def _sample(self, features: Tensor, rois: Tensor, extra: int) -> Tensor:
+        size = self.aligned_height + extra, self.aligned_width + extra
+        return _sample_points(features, rois, size, self.spatial_scale)
+
+
+class RoIAlign(_Points):
+    """One bilinear sample for each output, from end to end of a box that includes its last pixel."""
+
+    def forward(self, features: Tensor, rois: Tensor) -> Tensor:
+        return self._sample(features, rois, 0)
+
+
+class RoIAlignAvg(_Points):
+    """Samples one more row and column, then averages each 2x2 neighbourhood."""
+
+    def forward(self, features: Tensor, rois: Tensor) -> Tensor:
+        return functional.avg_pool2d(self._sample(features, rois, 1), 2, 1)
+
+
+class RoIAlignMax(_Points):
+    """Samples one more row and column, then takes the maximum of each 2x2 neighbourhood."""
+
+    def forward(self, features: Tensor, rois: Tensor) -> Tensor:
+        return functional.max_pool2d(self._sample(features, rois, 1), 2, 1)
+
+
+class RoIPooling(_modules.OptionsModule):
+    """`roi_ops.roi_pool`."""
+
+    def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float) -> None:
+        super().__init__()
+        self.pooled_height = _checks.side("pooled_height", pooled_height)
+        self.pooled_width = _checks.side("pooled_width", pooled_width)
+        self.spatial_scale = _checks.scale("spatial_scale", spatial_scale)
+
+    def forward(self, features: Tensor, rois: Tensor) -> Tensor:
+        size = self.pooled_height, self.pooled_width
+        return _pool.roi_pool(features, rois, size, self.spatial_scale)

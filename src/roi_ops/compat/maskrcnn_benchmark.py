@@ -1,0 +1,48 @@
+"""The ROI layers of facebookresearch/maskrcnn-benchmark and its forks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _checks, _modules, _pyramid
+
+__all__ = ["Pooler", "ROIAlign", "ROIPool"]
+
+
+class ROIAlign(_modules.RoIAlign):
+    """Unaligned `roi_ops.roi_align`."""
+
+    def __init__(
+        self, output_size: _checks.Size, spatial_scale: float, sampling_ratio: int
+    ) -> None:
+        super().__init__(output_size, spatial_scale, sampling_ratio)
+
+
+class ROIPool(_modules.RoIPool):
+    """`roi_ops.roi_pool`."""
+
+
+class Pooler(_modules.OptionsModule):
+    """Unaligned align over a pyramid, with levels chosen by areas that include the last pixel."""
+
+    def __init__(
+        self, output_size: _checks.Size, scales: Sequence[float], sampling_ratio: int
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.scales = scales
+        self.sampling_ratio = sampling_ratio
+
+    def forward(self, x: Sequence[Tensor], boxes: Sequence[Any]) -> Tensor:
+        """`boxes` has an entry for each image, whose `.bbox` is `[L, 4]` of x1, y1, x2, y2."""
+        maps = list(x)[: len(self.scales)]
+        scales = _pyramid.checked_scales(self.scales, len(maps))
+        tables = [each.bbox for each in boxes]
+        x1, y1, x2, y2 = _checks.pixel_boxes(tables, 4, maps[0]).coordinates.detach().unbind(1)
+        side = torch.sqrt((x2 - x1 + 1) * (y2 - y1 + 1))
+        levels = _pyramid.nearest_levels(4 + torch.log2(side / 224 + 1e-6), scales)
+        return _pyramid.multiscale_roi_align(
+            maps, tables, self.output_size, scales, self.sampling_ratio, levels=levels
+        )
