@@ -26,6 +26,7 @@ struct Call {
   Pass pass;
   // Contiguous, one row a box. BoxGradient: the result. Spread on CUDA: int32 [boxes, 6] scratch,
   // whose presence selects the deterministic kernels.
+  bool has_per_box;
   void* per_box;
   int instruction_set;
   int32_t device_index;
@@ -203,6 +204,7 @@ void kernel(std::vector<Tensor> maps, Tensor crops, std::optional<Tensor> winner
 
   const bool is_result = pass == Pass::BoxGradient;
   require(per_box ? pass != Pass::Sample : !is_result, "per_box with the passes that use it");
+  call.has_per_box = per_box.has_value();
   if (per_box) {
     call.per_box = reader.data(*per_box, true);
     require(per_box->is_contiguous() && per_box->dim() == 2 && per_box->size(0) == count &&

@@ -65,6 +65,8 @@ struct Problem {
   Level levels[kMaxLevels];
 };
 
+ROI_SHARED int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 inline bool sums_in_double(const Problem& problem) {
   return problem.levels[0].map.dtype == Dtype::Float64;
 }

@@ -58,6 +58,7 @@ static ROI_SHARED void narrow(double x, double& to) { to = x; }
 
 // Only thresholded masks are stored as bytes.
 static ROI_SHARED void narrow(float x, uint8_t& to) { to = x != 0; }
+static ROI_SHARED void narrow(double x, uint8_t& to) { to = x != 0; }
 
 static ROI_SHARED void narrow(float x, BFloat16& to) {
   const uint32_t bits = same_bits<uint32_t>(x);

@@ -9,8 +9,6 @@
 
 namespace roi_ops::cpu {
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // Where part `index` of `parts` even parts of [0, count) begins.
 inline int64_t split_point(int64_t count, int64_t index, int64_t parts) {
   return count / parts * index + std::min(index, count % parts);

@@ -94,9 +94,7 @@ class TapTable {
 
   Span add_axis(const Problem& problem, const Axis<N>& axis, int cells) {
     Span span{axis.length, 0};
-    const auto weighs = [&](int pixel, N) {
-      span = {std::min(span.begin, pixel), std::max(span.end, pixel + 1)};
-    };
+    const auto weighs = [&](int pixel, N) { span.include(pixel); };
     const auto append = [&](int pixel, N weight) {
       taps_.push_back({pixel, Weight<W>::from(weight)});
     };

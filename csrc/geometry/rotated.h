@@ -13,11 +13,15 @@ struct RotatedBox {
 
 template <class P>
 ROI_SHARED void set_sine_and_cosine(P degrees, P& sine, P& cosine) {
+  constexpr double kPi = 3.14159265358979323846;
+  const P radians = static_cast<P>(fmod(double{degrees}, 360.0) * kPi / 180);
 #if defined(__CUDA_ARCH__)
   // Unlike sin and cos, this needs no stack for reducing large arguments.
-  sincospi(degrees / 180, &sine, &cosine);
+  double wide_sine, wide_cosine;
+  sincospi(radians / kPi, &wide_sine, &wide_cosine);
+  sine = static_cast<P>(wide_sine);
+  cosine = static_cast<P>(wide_cosine);
 #else
-  const P radians = static_cast<P>(fmod(double{degrees}, 360.0) * 3.14159265358979323846 / 180);
   sine = sin(radians);
   cosine = cos(radians);
 #endif

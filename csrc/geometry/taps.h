@@ -73,6 +73,11 @@ ROI_SHARED void for_each_tap(const P* position, const int* side, Emit&& emit) {
 // Pixels [begin, end) of one axis.
 struct Span {
   int begin, end;
+
+  ROI_SHARED void include(int pixel) {
+    if (pixel < begin) begin = pixel;
+    if (pixel >= end) end = pixel + 1;
+  }
 };
 
 }  // namespace roi_ops

@@ -12,6 +12,14 @@ constexpr TensorKernels<Sum<T>> tensor_kernels() {
           sum_points<T>, max_of_pixels<T>, max_of_samples<T>, sum_slopes<T>, blend_rows<T>};
 }
 
+// Bytes meet float64 sums only as the output of a thresholded paste.
+constexpr TensorKernels<double> bytes_from_double() {
+  TensorKernels<double> kernels{};
+  kernels.store_tile = store_elements<uint8_t, double>;
+  kernels.fill = fill<uint8_t, double>;
+  return kernels;
+}
+
 // Constant-initialised, so that loading the library runs no instruction of this set.
 constexpr InstructionSet kKernels = {{{tensor_kernels<float>(),
                                        {},
@@ -22,7 +30,7 @@ constexpr InstructionSet kKernels = {{{tensor_kernels<float>(),
                                       spread_points<float>,
                                       spread_columns<float>,
                                       add_line<float>},
-                                     {{{}, tensor_kernels<double>(), {}, {}, {}},
+                                     {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double()},
                                       spread<double>,
                                       spread_points<double>,
                                       spread_columns<double>,

@@ -57,6 +57,16 @@ void load_tile(const Patch& patch, P* tile, int pitch) {
   }
 }
 
+template <class T, class P>
+void store_elements(const P* tile, int pitch, const Patch& to) {
+  const Patch patch = to;  // a copy, which stores of bytes cannot alias
+  for (int64_t c = 0; c < patch.channels; ++c) {
+    T* channel = static_cast<T*>(patch.data) + c * patch.channel_stride;
+    for (int64_t p = 0; p < patch.pixels; ++p)
+      narrow(tile[p * pitch + c], channel[p * patch.pixel_stride]);
+  }
+}
+
 template <class T, class P = Sum<T>>
 void store_tile(const P* tile, int pitch, const Patch& patch) {
   using V = Vec<P>;
@@ -84,11 +94,7 @@ void store_tile(const P* tile, int pitch, const Patch& patch) {
       }
     });
   } else {
-    for (int64_t c = 0; c < channels; ++c) {
-      for (int64_t p = 0; p < pixels; ++p) {
-        narrow(tile[p * pitch + c], to[c * channel_stride + p * pixel_stride]);
-      }
-    }
+    store_elements<T>(tile, pitch, patch);
   }
 }
 

@@ -1,0 +1,73 @@
+// All that the kernels need of CUDA. tests/native/cuda_on_host.h provides the same on the host.
+//
+// A kernel is a struct with a block's size (kThreads), the blocks that should fit on a
+// multiprocessor (kResident), its shared memory (Shared), and run(problem, shared, job).
+#pragma once
+
+#include "cuda/engine.h"
+
+#if !defined(__CUDACC__)
+#include "cuda_on_host.h"
+#else
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+// Bad indices must stop the kernel in release builds too.
+#undef NDEBUG
+#include <assert.h>
+
+#define ROI_DEVICE __device__ __forceinline__
+#define ROI_UNROLL _Pragma("unroll")
+#define ROI_KEEP_ROLLED _Pragma("unroll 1")
+#define ROI_DEVICE_ASSERT(condition) assert(condition)
+#define ROI_GLOBAL(Kernel) __global__ __launch_bounds__(Kernel::kThreads, Kernel::kResident)
+#define ROI_PARAMETER const __grid_constant__
+#define ROI_SHARED_MEMORY(Type, name) __shared__ Type name
+
+namespace roi_ops::cuda {
+
+constexpr int64_t kMaxBlocks = 0x7fffffff;
+
+// One 16-byte load.
+ROI_DEVICE uint4 load_16_bytes(const void* from) { return __ldg(static_cast<const uint4*>(from)); }
+
+template <class... Arguments>
+void launch_grid(void (*function)(Arguments...), int64_t blocks, int threads, Stream stream,
+                 const Arguments&... arguments) {
+  function<<<static_cast<unsigned>(blocks), threads, 0, static_cast<cudaStream_t>(stream)> > >(
+      arguments...);
+  const cudaError_t error = cudaGetLastError();
+  if (error == cudaSuccess) return;
+  throw std::runtime_error(std::string("roi_ops: CUDA launch failed: ") +
+                           cudaGetErrorString(error));
+}
+
+}  // namespace roi_ops::cuda
+#endif
+
+namespace roi_ops::cuda {
+
+template <class Kernel>
+ROI_GLOBAL(Kernel)
+void run_jobs(ROI_PARAMETER Problem problem, ROI_PARAMETER Kernel kernel, int64_t jobs) {
+  ROI_SHARED_MEMORY(typename Kernel::Shared, shared);
+  for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
+    kernel.run(problem, shared, job);
+    __syncthreads();
+  }
+}
+
+template <class Kernel>
+void launch(const Problem& problem, const Kernel& kernel, int64_t jobs, Stream stream) {
+  static_assert(sizeof(typename Kernel::Shared) <= 48 << 10,
+                "more shared memory than every card has");
+  static_assert(sizeof problem + sizeof kernel + sizeof jobs <= 4096, "too many parameters");
+  if (jobs == 0) return;
+  launch_grid(run_jobs<Kernel>, std::min(jobs, kMaxBlocks), Kernel::kThreads, stream, problem,
+              kernel, jobs);
+}
+
+}  // namespace roi_ops::cuda
