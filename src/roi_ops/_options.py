@@ -51,7 +51,7 @@ class Options(NamedTuple):
     box_grad: bool = False
     linear: bool = False  # as a derivative: no fill, and zeros for a non-finite box
     map_shapes: Sequence[int] = ()  # of the gradients to produce, end to end
-    maps_channels_last: Sequence[bool] = ()
+    maps_channels_last: Sequence[int] = ()  # not bool, lists of which torch.jit cannot trace
 
     def empty_values(self) -> tuple[float, float]:
         """What a cell that weighs no pixel holds, and what a non-finite box holds."""
@@ -64,7 +64,7 @@ SCHEMA = (
     "(Tensor[] operands, Tensor coordinates, Tensor indices, Tensor? levels, int convention, "
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
     "bool channels_last, bool box_grad, bool linear, SymInt[] map_shapes, "
-    "bool[] maps_channels_last) -> Tensor[]"
+    "int[] maps_channels_last) -> Tensor[]"
 )
 
 

@@ -45,7 +45,7 @@ def describing(maps: Sequence[Tensor], options: Options) -> Options:
     """Options from which `empty_maps` makes tensors like `maps`."""
     return options._replace(
         map_shapes=[length for each in maps for length in each.shape],
-        maps_channels_last=[bool(is_channels_last(each)) for each in maps],
+        maps_channels_last=[1 if is_channels_last(each) else 0 for each in maps],
     )
 
 
@@ -56,7 +56,7 @@ def map_shapes(options: Options) -> list[Sequence[int]]:
 
 def empty_maps(like: Tensor, options: Options) -> list[Tensor]:
     layouts = zip(map_shapes(options), options.maps_channels_last, strict=True)
-    return [_empty(like, shape, like.dtype, channels_last) for shape, channels_last in layouts]
+    return [_empty(like, shape, like.dtype, bool(layout)) for shape, layout in layouts]
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _eager
 from ._options import SCHEMA, Boxes, Options
@@ -64,6 +65,9 @@ class Op:
 
     def __call__(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         if not _eager.is_plain((*operands, *boxes)):
+            # Sizes that depend on data can be traced here, but not inside an op.
+            if not torch.compiler.is_dynamo_compiling() and _exporting_to_onnx():
+                return self.to_onnx(operands, boxes, options)
             return self.outer(list(operands), *boxes, *options)
         if torch.is_grad_enabled():
             for tensor in (*operands, boxes.coordinates):
@@ -191,6 +195,13 @@ def _register(op: Op) -> tuple[Any, Any]:
 
         return kernel
 
+    def inner_kernel(*arguments: Any) -> list[Tensor]:
+        operands, boxes, options = _unpack(arguments)
+        # A tangent gets this far only past `register_autograd`, which would drop it in silence.
+        if any(forward_ad.unpack_dual(each).tangent is not None for each in operands):
+            raise NotImplementedError("roi_ops: for a decomposed program, use torch.func.jvp")
+        return op.compute(operands, boxes, options)
+
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         _remember(ctx, op, *_unpack(inputs))
 
@@ -203,7 +214,7 @@ def _register(op: Op) -> tuple[Any, Any]:
     _LIBRARY.define(outer + SCHEMA)
     _LIBRARY.define(inner + SCHEMA)
     _LIBRARY.impl(outer, applying(_Function), "CompositeImplicitAutograd")
-    _LIBRARY.impl(inner, lambda *args: op.compute(*_unpack(args)), "CompositeExplicitAutograd")
+    _LIBRARY.impl(inner, inner_kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(
         f"roi_ops::{inner}", lambda *args: op.allocate(*_unpack(args)), lib=_LIBRARY
     )

@@ -1,0 +1,109 @@
+"""The `backend` fixture runs a test on each back end; `--backends` picks among them."""
+
+import platform
+import sys
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from roi_ops import _backends, _native
+from roi_ops._portable.engine import PortableBackend
+
+from . import native_builds
+
+VECTOR_SET = "neon" if platform.machine().lower() in ("arm64", "aarch64") else "avx2"
+FAMILIES = {
+    "cpu": ["generic", VECTOR_SET],
+    "portable": ["portable"],
+    "cuda-on-host": [
+        "cuda-on-host",
+        "cuda-on-host-reversed",
+        "cuda-on-host-deterministic",
+        "cuda-on-host-deterministic-reversed",
+    ],
+    "cuda": ["cuda", "cuda-deterministic"],
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str
+
+    @property
+    def emulated(self):
+        return self.name.startswith("cuda-on-host")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backends", default=",".join(FAMILIES), help="default: %(default)s")
+    parser.addoption("--cases", type=int, default=40, help="random cases for each back end")
+
+
+def pytest_sessionstart(session):
+    wants_kernels = "cpu" in session.config.getoption("--backends").split(",")
+    if wants_kernels and (reason := _backends.why_portable(torch.device("cpu"))):
+        raise pytest.UsageError(f"the compiled kernels are not in use: {reason}")
+
+
+def pytest_generate_tests(metafunc):
+    """`cpu_kernels` is `backend` without the portable and CUDA ones."""
+    wanted = metafunc.config.getoption("--backends").split(",")
+    marks = {"cuda": [pytest.mark.cuda], "cuda-on-host": [pytest.mark.toolchain]}
+    for fixture, families in (("backend", FAMILIES), ("cpu_kernels", ["cpu"])):
+        if fixture in metafunc.fixturenames:
+            names = [
+                pytest.param(name, marks=marks.get(family, []))
+                for family in families
+                if family in wanted
+                for name in FAMILIES[family]
+            ]
+            metafunc.parametrize(fixture, names, indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("toolchain") and sys.platform != "linux":
+        pytest.skip("the tests' own native builds are written for Linux")
+
+
+def _implementation(name):
+    if name == "portable":
+        return PortableBackend()
+    if name.startswith("cuda-on-host"):
+        torch.ops.load_library(native_builds.cuda_on_host())
+        implementation = _native.CudaBackend(namespace="_roi_ops_cuda_on_host")
+        implementation.instruction_set = int("reversed" in name)
+        return implementation
+    if name not in _native.instruction_sets():
+        pytest.skip(f"this processor does not run {name}")
+    return _native.CpuBackend(name)
+
+
+@pytest.fixture
+def backend(request, monkeypatch):
+    name = request.param
+    on_gpu = name in FAMILIES["cuda"]
+    if on_gpu:
+        assert _native.gpu_problem(0) is None
+    else:
+        monkeypatch.setitem(_backends.chosen, torch.device("cpu"), _implementation(name))
+    # This also fills new tensors with NaN, which shows any element that a kernel leaves unwritten.
+    torch.use_deterministic_algorithms("deterministic" in name or name in FAMILIES["cpu"])
+    yield Backend(name, "cuda" if on_gpu else "cpu")
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def cpu_kernels(request, monkeypatch):
+    monkeypatch.setitem(_backends.chosen, torch.device("cpu"), _implementation(request.param))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    threads = torch.get_num_threads()
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)

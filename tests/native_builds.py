@@ -1,0 +1,62 @@
+"""Native code that only the tests need, built on demand under build/tests."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from build_tools import libraries, toolchain
+from build_tools.ninja import Build
+
+ROOT = Path(__file__).resolve().parents[1]
+NATIVE = ROOT / "tests" / "native"
+
+
+@contextlib.contextmanager
+def building(name, compiler=None):
+    """Yields a Build and runs it, one process at a time."""
+    import fcntl
+
+    folder = ROOT / "build" / "tests" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        build = Build(folder, compiler or toolchain.find_compiler())
+        yield build
+        build.run()
+
+
+def add_cuda_on_host(build, extra=("-O1",), sources=libraries.CSRC):
+    torch = toolchain.find_torch()
+    flags = [f"-I{sources}", *libraries.compile_flags(build, torch), f"-I{NATIVE}", *extra]
+    kernels = [path for path in sorted((sources / "cuda").glob("*.cu")) if path.stem != "status"]
+    objects = [build.compile(f"host_{path.stem}", path, [*flags, "-xc++"]) for path in kernels]
+    objects += [build.compile(path.stem, path, flags) for path in NATIVE.glob("cuda_on_host*.cpp")]
+    return build.link("cuda_on_host.so", objects, [*libraries.link_flags(build, torch), *extra])
+
+
+@functools.cache
+def cuda_on_host():
+    if prebuilt := os.environ.get("ROI_OPS_TEST_CUDA_ON_HOST"):  # by scripts/sanitize.py
+        return prebuilt
+    with building("cuda_on_host") as build:
+        return str(add_cuda_on_host(build))
+
+
+@functools.cache
+def geometry_module():
+    import pybind11
+
+    with building(f"geometry_{sys.implementation.cache_tag}") as build:
+        includes = ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
+        flags = [*libraries.compile_flags(build), *includes, "-O1"]
+        objects = [build.compile("geometry", NATIVE / "geometry_module.cpp", flags)]
+        lookup = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+        path = build.link("geometry.so", objects, ["-shared", *lookup])
+    spec = importlib.util.spec_from_file_location("geometry", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,69 @@
+"""Every op as a module of three tensors, for the tests that trace, compile and export."""
+
+import pytest
+import torch
+
+import roi_ops
+from roi_align import CropAndResizeFunction
+
+from .catalog import BY_NAME, OPS, with_indices
+
+
+class Program(torch.nn.Module):
+    def __init__(self, name, function, op):
+        super().__init__()
+        self.name, self.function, self.inputs = name, function, op.inputs
+
+    def __repr__(self):
+        return self.name
+
+    def forward(self, x, boxes, indices):
+        return self.function(x, boxes, indices)
+
+
+def _of(op):
+    call, size = op.call, op.size
+    return Program(op.name, lambda x, boxes, indices: call(x, boxes, indices, size), op)
+
+
+_pyramid = roi_ops.MultiScaleRoIAlign(
+    ["fine", "coarse"], 3, 2, canonical_scale=16, canonical_level=2
+)
+
+
+def _pyramid_module(x, boxes, indices):
+    features = {"fine": x, "coarse": x[:, :, ::2, ::2] * 2}
+    return _pyramid(features, with_indices(boxes, indices), [(18, 22)])
+
+
+def _paste(threshold):
+    def paste(x, boxes, indices):
+        return (
+            roi_ops.paste_masks(x[:, 0][indices], boxes, (20, 25), threshold)
+            + x[indices, 0, :1, :1]
+        )
+
+    return paste
+
+
+_EXTRA = {
+    "pyramid_module": _pyramid_module,
+    "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
+    "crop_masks": lambda x, boxes, indices: roi_ops.crop_masks(x[:, 0], boxes, indices, 3),
+    "paste_values": _paste(None),
+    "paste": _paste(0.5),
+    "function": lambda x, boxes, indices: CropAndResizeFunction.apply(x, boxes / 20, indices, 2, 3),
+}
+PROGRAMS = {op.name: _of(op) for op in OPS}
+PROGRAMS |= {name: Program(name, function, BY_NAME["align"]) for name, function in _EXTRA.items()}
+
+every_program = pytest.mark.parametrize("program", PROGRAMS.values(), ids=repr)
+
+
+def some_programs(*names):
+    return pytest.mark.parametrize("program", [PROGRAMS[name] for name in names], ids=repr)
+
+
+def dynamic_box_count():
+    count = torch.export.Dim("count")
+    return {"x": None, "boxes": {0: count}, "indices": {0: count}}

@@ -1,0 +1,168 @@
+"""The documented formulas, written out plainly and sharing nothing with the package.
+
+Positions are computed in the boxes' own precision, as documented, and everything else in float64.
+An axis is a list of cells, and a cell is a matrix [samples, length] of pixel weights.
+"""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+import torch
+
+
+def _blend(p, length):
+    row = np.zeros(length)
+    low = math.floor(p)
+    row[low] = 1 - (float(p) - low)
+    row[math.ceil(p)] += float(p) - low
+    return row
+
+
+def _round(x):
+    return math.copysign(math.floor(abs(float(x)) + 0.5), x)
+
+
+def crop_axis(a, b, length, n, nearest=False, mended=True):
+    real, last = type(a), type(a)(length - 1)
+    cells = []
+    for i in range(n):
+        p = real(0.5) * (a + b) * last
+        if n > 1:
+            p = a * last + real(i) * (((b - a) * last) / real(n - 1))
+        if mended:
+            p = np.clip(p, min(a * last, b * last), max(a * last, b * last))
+        cells.append([_blend(_round(p) if nearest else p, length)] if 0 <= p <= last else [])
+    return cells
+
+
+def legacy_align_axis(a, b, length, n, centres):
+    real, last = type(a), type(a)(max(length - 1, 1))
+    if not centres:
+        return crop_axis(a / last, b / last, length, n, mended=False)
+    spacing = (b - a) / real(n)
+    first = ((a + spacing / real(2)) - real(0.5)) / last
+    return crop_axis(first, first + (spacing * real(n - 1)) / last, length, n, mended=False)
+
+
+def _bin_positions(start, extent, n, ratio):
+    real = type(start)
+    size = extent / real(n)
+    grid = ratio if ratio > 0 else math.ceil(size)
+    return [
+        [(start + real(i) * size) + (real(k + 0.5) * size) / real(grid) for k in range(grid)]
+        for i in range(n)
+    ]
+
+
+def _bordered(p, length):
+    return _blend(min(max(p, 0), length - 1), length) if -1 <= p <= length else np.zeros(length)
+
+
+def align_axis(a, b, length, n, ratio, aligned):
+    real = type(a)
+    start = a - real(0.5 * aligned)
+    extent = (b - real(0.5 * aligned)) - start
+    bins = _bin_positions(start, extent if aligned else max(extent, real(1)), n, ratio)
+    return [[_bordered(p, length) for p in positions] for positions in bins]
+
+
+def pool_axis(a, b, length, n, inclusive):
+    real, start = type(a), int(_round(a))
+    size = real(max(_round(b) - start + inclusive, 1)) / real(n)
+    limit = length if inclusive else length - 1
+    ends = [(math.floor(real(i) * size), math.ceil(real(i + 1) * size)) for i in range(n)]
+    pixels = [range(max(start + low, 0), min(start + high, limit)) for low, high in ends]
+    return [[_blend(pixel, length) for pixel in cell] for cell in pixels]
+
+
+def faster_rcnn_axis(a, b, length, n):
+    real, cells = type(a), []
+    step = max(b - a + real(1), real(0)) / real(n - 1) if n > 1 else real(0)
+    for p in (a + real(i) * step for i in range(n)):
+        row = np.zeros(length)
+        if length == 1:
+            row[0] = 0 <= p < 1
+        elif 0 <= p < length:
+            low = min(math.floor(p), length - 2)
+            row[low : low + 2] = 1 - (float(p) - low), float(p) - low
+        cells.append([row])
+    return cells
+
+
+def _hat(distance):
+    return np.maximum(1 - np.abs(distance), 0)
+
+
+def precise_axis(a, b, length, n):
+    def integral(end):  # of each pixel's hat function, from minus infinity
+        t = np.clip(float(end) - np.arange(length), -1, 1)
+        return 0.5 + t - t * np.abs(t) / 2
+
+    real = type(a)
+    size = (b - a) / real(n)
+    edges = [float(a + size * real(i)) for i in range(n + 1)] if size > 0 else []
+    cells = [
+        [(integral(high) - integral(low)) / (high - low)]
+        if high - low > 1e-7
+        else [_hat(low - np.arange(length))]
+        for low, high in itertools.pairwise(edges)
+    ]
+    return cells or [[]] * n
+
+
+def paste_axis(a, b, length, n):
+    real = type(a)
+    if a == b:
+        return [[]] * n
+    positions = [((real(i + 0.5) - a) / (b - a)) * real(length) - real(0.5) for i in range(n)]
+    return [[_hat(float(p) - np.arange(length))] for p in positions]
+
+
+def _along(image, matrices):
+    """Applies one [outputs, length] matrix to each spatial axis of [C, ...]."""
+    for matrix in matrices:
+        image = torch.tensordot(image, torch.from_numpy(np.asarray(matrix)), ([1], [1]))
+    return image
+
+
+def mean_of(image, axes, fill=0.0):
+    lengths = image.shape[1:]
+    means = [
+        [np.mean(cell, 0) if cell else np.zeros(length) for cell in axis]
+        for axis, length in zip(axes, lengths)
+    ]
+    has_samples = functools.reduce(np.multiply.outer, [[bool(cell) for cell in a] for a in axes])
+    return torch.where(torch.from_numpy(has_samples), _along(image, means), fill)
+
+
+def max_of(image, axes):
+    nothing = image.flatten(1).sum(1) * 0
+    cells = [
+        _along(image, cell).flatten(1).max(1).values if all(cell) else nothing
+        for cell in itertools.product(*axes)
+    ]
+    return torch.stack(cells, 1).reshape(-1, *map(len, axes))
+
+
+def position_sensitive_mean_of(image, axes):
+    height, width = map(len, axes)
+    return torch.einsum(
+        "cijij->cij", mean_of(image, axes).reshape(-1, height, width, height, width)
+    )
+
+
+def rotated(image, box, size, scale, ratio):
+    real, (height, width) = type(box[0]), image.shape[1:]
+    x, y, w, h = (each * real(scale) for each in box[:4])
+    x, y = x - real(0.5), y - real(0.5)
+    sine, cosine = (real(f(math.radians(float(box[4]) % 360))) for f in (math.sin, math.cos))
+    weights = np.zeros((*size, height, width))
+    for i, vs in enumerate(_bin_positions(-h / real(2), h, size[0], ratio)):
+        for j, us in enumerate(_bin_positions(-w / real(2), w, size[1], ratio)):
+            for v, u in itertools.product(vs, us):
+                rows = _bordered(v * cosine - u * sine + y, height)
+                columns = _bordered(v * sine + u * cosine + x, width)
+                weights[i, j] += np.outer(rows, columns) / (len(vs) * len(us))
+    return torch.einsum("cyx,ijyx->cij", image, torch.from_numpy(weights))

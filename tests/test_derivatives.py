@@ -1,0 +1,110 @@
+import pytest
+import torch
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+
+import roi_ops
+from roi_ops import _backends
+from roi_ops._portable.engine import PortableBackend
+
+from .catalog import BY_NAME, every_op, ops_with_box_grad
+from .helpers import DTYPES, assert_matches, channels_last, with_gradient
+
+
+def check_options(backend):
+    # Atomic adds on a GPU come in any order.
+    return {"fast_mode": True, "nondet_tol": 1e-12 if backend.name == "cuda" else 0.0}
+
+
+@every_op
+def test_first_and_second_derivatives_to_the_map(backend, op):
+    x, boxes, indices = op.inputs(2, 3, dtype=torch.float64, device=backend.device)
+    x.requires_grad_()
+    options = check_options(backend)
+    assert gradcheck(lambda x: op(x, boxes, indices), x, check_forward_ad=True, **options)
+    assert gradgradcheck(
+        lambda x: op(x, boxes, indices) ** 2, x, check_fwd_over_rev=True, **options
+    )
+
+
+@ops_with_box_grad
+def test_box_gradcheck(backend, op):
+    x, boxes, indices = op.inputs(5, 3, dtype=torch.float64, device=backend.device)
+    weights = torch.randn_like(op(x, boxes, indices))
+    boxes.requires_grad_()
+    assert gradcheck(lambda boxes: (op(x, boxes, indices, box_grad=True) * weights).sum(), boxes)
+
+
+@ops_with_box_grad
+def test_box_gradient_of_every_dtype_and_layout(backend, op, monkeypatch):
+    """Against the portable back end in float64, which gradcheck vouches for."""
+    for dtype in DTYPES:
+        for channels, layout, count in (
+            (1, torch.clone, 2),
+            (41, torch.clone, 9),
+            (41, channels_last, 3),
+        ):
+            x, boxes, indices = op.inputs(channels, count, dtype=dtype, device=backend.device)
+            _, got = with_gradient(lambda b: op(layout(x), b, indices, box_grad=True), boxes)
+            with monkeypatch.context() as patch:
+                patch.setitem(_backends.chosen, torch.device("cpu"), PortableBackend())
+                wide = x.cpu().to(boxes.dtype)
+                _, expected = with_gradient(
+                    lambda b: op(wide, b, indices.cpu(), box_grad=True), boxes.cpu()
+                )
+            assert_matches(got, expected)
+
+
+def test_on_a_pixel_centre_the_slope_is_to_the_next_pixel_or_the_previous_at_the_last(backend):
+    x = torch.tensor([0.0, 1, 3, 7, 15], device=backend.device).expand(1, 1, 5, 5)
+    boxes = torch.tensor([[0.0, 0.25, 1, 1]], requires_grad=True)
+    roi_ops.crop_and_resize(x, boxes, torch.tensor([0]), (1, 2), box_grad=True).sum().backward()
+    assert boxes.grad.tolist() == [[0, (3 - 1) * 4, 0, (15 - 7) * 4]]
+
+
+@every_op
+def test_boxes_get_no_gradient_unless_asked(op):
+    x, boxes, indices = op.inputs()
+    op(x.requires_grad_(), boxes.requires_grad_(), indices).sum().backward()
+    assert boxes.grad is None
+
+
+def test_box_gradient_reaches_a_list_of_boxes_in_their_own_dtype():
+    op = BY_NAME["align"]
+    x, boxes, _ = op.inputs()
+    tables = [each.double().requires_grad_() for each in boxes.split([2, 3])]
+    roi_ops.roi_align(x, tables, op.size, op.scale, aligned=True, box_grad=True).sum().backward()
+    indices = torch.tensor([0, 0, 1, 1, 1])
+    _, expected = with_gradient(
+        lambda b: op(x, b, indices, box_grad=True).sum(), boxes, torch.ones(())
+    )
+    assert torch.equal(torch.cat([each.grad for each in tables]), expected.double())
+
+
+@ops_with_box_grad
+def test_map_gradient_is_differentiable_to_the_boxes(op):
+    x, boxes, indices = op.inputs(2, 2, dtype=torch.float64)
+
+    def map_gradient(boxes):
+        crops = op(x.requires_grad_(), boxes, indices, box_grad=True)
+        return torch.autograd.grad(crops.square().sum(), x, create_graph=True)[0]
+
+    assert gradcheck(map_gradient, boxes.requires_grad_(), fast_mode=True)
+
+
+@ops_with_box_grad
+def test_missing_derivatives_raise(op):
+    x, boxes, indices = op.inputs()
+    crops = op(x.requires_grad_(), boxes.requires_grad_(), indices, box_grad=True)
+    (gradient,) = torch.autograd.grad(crops.sum(), boxes, create_graph=True)
+    for leaf in (x, boxes):
+        with pytest.raises(NotImplementedError, match="box_gradient has no derivative"):
+            torch.autograd.grad(gradient.sum(), leaf, retain_graph=True)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="reverse mode only"):
+        op(x, forward_ad.make_dual(boxes, torch.ones_like(boxes)), indices, box_grad=True)
+
+
+@pytest.mark.parametrize("name", ["crop_nearest", "align_max"])
+def test_box_grad_is_refused_where_there_is_none(name):
+    op = BY_NAME[name]
+    with pytest.raises(ValueError, match="box_grad=True"):
+        op(*op.inputs(), box_grad=True)

@@ -1,0 +1,152 @@
+"""Eager PyTorch: torch.func, autocast, meta tensors, tracing, checkpointing."""
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from roi_ops import _ops, _tensors
+from roi_ops._options import Boxes, Convention, Mode, Options
+
+from .catalog import BY_NAME, every_engine, ops_with_box_grad
+from .helpers import assert_matches, assert_same_function, channels_last, with_gradient
+from .programs import every_program
+
+
+@every_program
+def test_func_grad_vmap_and_jvp(program):
+    x, boxes, indices = program.inputs(dtype=torch.float64)
+    tangent = torch.randn_like(x)
+
+    def run(x):
+        return program(x, boxes, indices).double()
+
+    def loss(x, boxes):
+        return program(x, boxes, indices).double().square().sum()
+
+    def eager_gradient(x, boxes):
+        return with_gradient(lambda x: loss(x, boxes), x, torch.ones(()))[1]
+
+    # For a map that is piecewise linear, a small central difference is exact but for rounding.
+    difference = (run(x + 1e-6 * tangent) - run(x - 1e-6 * tangent)) / 2e-6
+    loose = 0.5 if program.name == "crop_masks" else 1e-7  # its result is float32
+    torch.testing.assert_close(
+        torch.func.jvp(run, (x,), (tangent,))[1], difference, rtol=0, atol=loose
+    )
+
+    maps, tables = torch.stack([x, tangent]), torch.stack([boxes, boxes * 0.9])
+    assert_matches(
+        torch.vmap(run, in_dims=2)(maps.movedim(0, 2)), torch.stack([run(x), run(tangent)])
+    )
+    gradient = torch.func.grad(loss)
+    assert_matches(gradient(x, boxes), eager_gradient(x, boxes))
+    assert_matches(torch.vmap(gradient, (0, None))(maps, boxes)[1], eager_gradient(tangent, boxes))
+    assert_matches(torch.vmap(gradient)(maps, tables)[1], eager_gradient(tangent, tables[1]))
+
+
+@every_engine
+def test_jacobians_and_hessian(op):
+    x, boxes, indices = op.inputs(1, 2, (3, 4, 4)[-op.dims :], torch.float64)
+    expected = torch.autograd.functional.jacobian(lambda x: op.reference(x, boxes, indices), x)
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        assert_matches(transform(lambda x: op(x, boxes, indices))(x), expected)
+    hessian = torch.func.hessian(lambda x: op(x, boxes, indices).square().sum() / 2)(x)
+    matrix = expected.reshape(-1, x.numel())
+    assert_matches(hessian.reshape(x.numel(), -1), matrix.T @ matrix)
+
+
+@ops_with_box_grad
+def test_func_gradient_to_boxes(op):
+    x, boxes, indices = op.inputs()
+
+    def loss(boxes):
+        return op(x, boxes, indices, box_grad=True).square().sum()
+
+    got = torch.vmap(torch.func.grad(loss))(torch.stack([boxes * 0.9, boxes]))
+    assert_matches(got[1], with_gradient(loss, boxes, torch.ones(()))[1])
+
+
+@every_engine
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_autocast_keeps_the_maps_dtype(backend, op, dtype):
+    x, boxes, indices = op.inputs(dtype=dtype, device=backend.device)
+    ours = torch.autocast(backend.device, torch.bfloat16)(lambda x: op(x, boxes, indices))
+    assert_same_function(ours, lambda x: op.reference(x, boxes, indices), x)
+
+
+@every_program
+def test_meta_tensors(program):
+    x, boxes, indices = program.inputs()
+    real = with_gradient(lambda x: program(x, boxes, indices), x)
+    meta = with_gradient(lambda x: program(x, boxes.to("meta"), indices.to("meta")), x.to("meta"))
+    for got, expected in zip(meta, real):
+        assert (got.is_meta, got.shape, got.dtype) == (True, expected.shape, expected.dtype)
+
+
+def assert_same_program(traced, program):
+    x, boxes, indices = program.inputs(count=7)
+    assert_same_function(
+        lambda x: traced(x, boxes, indices), lambda x: program(x, boxes, indices), x
+    )
+
+
+class InliningTracer(torch.fx.Tracer):
+    """Also enters modules that are made on the fly, as those of the programs are."""
+
+    def call_module(self, module, forward, args, kwargs):
+        return forward(*args, **kwargs)
+
+
+@every_program
+def test_fx_tracing(program):
+    traced = torch.fx.GraphModule(program, InliningTracer().trace(program))
+    assert_same_program(traced, program)
+
+
+@every_program
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no torch.jit.trace")
+@pytest.mark.filterwarnings(
+    "ignore:.*torch.jit.trace.*deprecated", "ignore:.*to a Python (list|integer)"
+)
+def test_jit_tracing(program):
+    assert_same_program(torch.jit.trace(program, program.inputs()), program)
+
+
+@every_program
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing(program, reentrant):
+    x, boxes, indices = program.inputs()
+    _, expected = with_gradient(lambda x: program(x, boxes, indices).sum(), x, torch.ones(()))
+    checkpoint(
+        program, x.requires_grad_(), boxes, indices, use_reentrant=reentrant
+    ).sum().backward()
+    assert_matches(x.grad, expected)
+
+
+def test_inference_mode_and_tensor_subclasses():
+    class Tagged(torch.Tensor):
+        pass
+
+    op = BY_NAME["align"]
+    x, boxes, indices = op.inputs()
+    assert_matches(op(x.as_subclass(Tagged), boxes, indices), op.reference(x, boxes, indices))
+    with torch.inference_mode():
+        assert_matches(op(x, boxes, indices), op.reference(x, boxes, indices))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layer", ["outer", "inner"])
+@pytest.mark.parametrize("case", ["sample", "sample_max", "spread", "locate", "box_gradient"])
+def test_opcheck(case, layer):
+    x, coordinates, indices = BY_NAME["align"].inputs()
+    maps, crops = [channels_last(x), x[:, :, ::2].clone()], torch.randn(5, 3, 2, 3)
+    boxes = Boxes(coordinates, indices, indices.flip(0))
+    options = Options(Convention.ALIGNED, [2, 3], [0.5] * 4)
+    if case in ("sample_max", "locate"):
+        maps, boxes = maps[:1], Boxes(coordinates, indices)
+        options = options._replace(mode=Mode.MAX, scales=[0.5] * 2)
+    operands = {"spread": [crops], "box_gradient": [crops, *maps]}.get(case, maps)
+    if case not in ("locate", "box_gradient"):
+        operands = [each.detach().requires_grad_() for each in operands]
+    op = getattr(getattr(_ops, case.removesuffix("_max")), layer)
+    results = torch.library.opcheck(op, (operands, *boxes, *_tensors.describing(maps, options)))
+    assert set(results.values()) == {"SUCCESS"}
