@@ -1,0 +1,1 @@
+"""roi-ops beside its peers. Run `python -m benchmarks --help` from the checkout."""

@@ -1,0 +1,104 @@
+"""The peers' ways to the same results. Each starts from the boxes and ends with contiguous crops."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torchvision
+from torch import Tensor
+from torch.nn import functional
+
+
+def onnxruntime_align(
+    rois: Tensor, side: int, scale: float, ratio: int
+) -> Callable[[Tensor], Tensor] | None:
+    try:
+        import onnxruntime
+        from onnx import TensorProto, helper
+    except ImportError:
+        return None
+    kinds = {"x": TensorProto.FLOAT, "boxes": TensorProto.FLOAT, "indices": TensorProto.INT64}
+    node = helper.make_node(
+        "RoiAlign",
+        list(kinds),
+        ["y"],
+        output_height=side,
+        output_width=side,
+        sampling_ratio=max(ratio, 0),
+        spatial_scale=scale,
+    )
+    inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+    graph = helper.make_graph(
+        [node], "align", inputs, [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)]
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Its idle threads would otherwise spin through the next contender's turn.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    feed = {"boxes": rois[:, 1:].contiguous().numpy(), "indices": rois[:, 0].long().numpy()}
+    return lambda x: torch.from_numpy(session.run(None, {"x": x.numpy(), **feed})[0])
+
+
+def crop_as_rois(rois: Tensor, side: int) -> Tensor:
+    """Boxes for which aligned roi_align at ratio 1 samples `rois` from corner to corner."""
+    half_step = (rois[:, 3:] - rois[:, 1:3]) / (side - 1) / 2
+    return torch.cat(
+        [rois[:, :1], rois[:, 1:3] - half_step + 0.5, rois[:, 3:] + half_step + 0.5], 1
+    )
+
+
+def _sample_points(x: Tensor, points: Sequence[Tensor], padding: str = "border") -> Tensor:
+    """`points` are x, y, ... in pixels, and broadcast to [boxes, *size]; boxes are in image order."""
+    unit = [each * (2 / (side - 1)) - 1 for each, side in zip(points, x.shape[:1:-1])]
+    grid = torch.stack(torch.broadcast_tensors(*unit), -1).to(x.dtype)
+    tall = functional.grid_sample(
+        x, grid.view(len(x), -1, *grid.shape[2:]), padding_mode=padding, align_corners=True
+    )
+    return tall.unflatten(2, (-1, grid.shape[1])).transpose(1, 2).flatten(0, 1)
+
+
+def _lattice(low: Tensor, high: Tensor, fractions: Tensor) -> list[Tensor]:
+    dims = low.shape[1]
+    along = low[:, :, None] + (high - low)[:, :, None] * fractions
+    shapes = [[-1 if i == dims - 1 - axis else 1 for i in range(dims)] for axis in range(dims)]
+    return [along[:, axis].reshape(len(low), *shape) for axis, shape in enumerate(shapes)]
+
+
+def _centres(count: int, like: Tensor) -> Tensor:
+    return (torch.arange(count, device=like.device) + 0.5) / count
+
+
+def grid_sample_crop(x: Tensor, rois: Tensor, side: int) -> Tensor:
+    fractions = torch.linspace(0, 1, side, device=x.device)
+    return _sample_points(x, _lattice(*rois[:, 1:].chunk(2, 1), fractions)).contiguous()
+
+
+def grid_sample_align(
+    x: Tensor, rois: Tensor, side: int, scale: float, ratio: int, mode: str = "avg"
+) -> Tensor:
+    low, high = (rois[:, 1:] * scale - 0.5).chunk(2, 1)
+    pool = getattr(functional, f"{mode}_pool{x.dim() - 2}d")
+    return pool(_sample_points(x, _lattice(low, high, _centres(side * ratio, x))), ratio)
+
+
+def grid_sample_rotated(x: Tensor, rois: Tensor, side: int, scale: float, ratio: int) -> Tensor:
+    half = rois[:, 3:5] * (scale / 2)
+    u, v = _lattice(-half, half, _centres(side * ratio, x))
+    centre_x, centre_y = (rois[:, 1:3, None, None] * scale - 0.5).unbind(1)
+    angle = rois[:, 5, None, None].deg2rad()
+    points = (
+        v * angle.sin() + u * angle.cos() + centre_x,
+        v * angle.cos() - u * angle.sin() + centre_y,
+    )
+    return functional.avg_pool2d(_sample_points(x, points), ratio)
+
+
+def mask_targets(masks: Tensor, rois: Tensor, side: int) -> Tensor:
+    project = torchvision.models.detection.roi_heads.project_masks_on_boxes
+    return project(masks, rois[:, 1:], rois[:, 0], side)
+
+
+def paste(masks: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    paste_in_image = torchvision.models.detection.roi_heads.paste_masks_in_image
+    return paste_in_image(masks[:, None], boxes, size)[:, 0] >= 0.5

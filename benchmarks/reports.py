@@ -1,0 +1,133 @@
+"""The tables over the workloads. Each checks the results that it times."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from . import measure, table, workloads
+from .workloads import Call, Workload
+
+PEERS = ("torchvision", "onnxruntime", "grid_sample")
+
+
+def check(
+    name: str, got: Sequence[Tensor], expected: Sequence[Tensor], mismatch: float = 0.0
+) -> None:
+    for ours, theirs in zip(got, expected, strict=True):
+        # grid_sample rounds positions once more, by up to 1e-4 px; half types round the result.
+        tolerance = 1e-3 if ours.element_size() != 2 else 2e-2
+        ours, theirs = ours.float(), theirs.float()
+        wrong = ~((ours - theirs).abs() <= tolerance * max(1.0, theirs.abs().max().item()))
+        if wrong.float().mean() > mismatch:
+            raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} elements differ")
+
+
+def _each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
+    for name in options.only or workloads.WORKLOADS:
+        yield name, workloads.make(name, options.device, options.odd)
+
+
+def backward_task(call: Call, maps: Sequence[Tensor], cotangent: Tensor) -> measure.Task:
+    leaves = [each.detach().requires_grad_() for each in maps]
+    return partial(torch.autograd.grad, call(*leaves), leaves, cotangent, retain_graph=True)
+
+
+def _peers(workload: Workload) -> dict[str, Call]:
+    return {name: call for name, call in workload.peers.items() if call}
+
+
+def _extra_megabytes(task: measure.Task, results: Sequence[Tensor], device: str) -> str:
+    extra = measure.peak_bytes(task, device) - sum(each.nbytes for each in results)
+    return f"{max(extra, 0) / 1e6:.0f}"
+
+
+def forward(options: Namespace) -> None:
+    table.header("Forward", "ms", *PEERS, "floor ms", "over floor", "extra MB")
+    for name, workload in _each_workload(options):
+        calls = {"ours": workload.ours, **_peers(workload)}
+        tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
+        crops = tasks["ours"]()
+        for peer in _peers(workload):
+            check(f"{name}, {peer}", [crops], [tasks[peer]()], workload.mismatch)
+        ms = measure.median_ms(
+            {**tasks, "floor": measure.floor_task(workload)}, options.rounds, options.device
+        )
+        ratios = [table.ratio(ms.get(peer), ms["ours"]) for peer in PEERS]
+        extra = _extra_megabytes(tasks["ours"], [crops], options.device)
+        table.row(
+            name, ms["ours"], *ratios, ms["floor"], table.ratio(ms["ours"], ms["floor"]), extra
+        )
+
+
+def _deterministically(task: measure.Task) -> object:
+    torch.use_deterministic_algorithms(True)
+    try:
+        return task()
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def backward(options: Namespace) -> None:
+    peers = [peer for peer in PEERS if peer != "onnxruntime"]
+    slowdowns = ["with box gradients", *["deterministic"] * (options.device == "cuda")]
+    table.header("Backward", "ms", *peers, *(f"cost {each}" for each in slowdowns), "extra MB")
+    for name, workload in _each_workload(options):
+        if not workload.differentiable:
+            continue
+        cotangent = torch.randn_like(workload.ours(*workload.maps))
+        calls = {"ours": workload.ours} | {k: v for k, v in _peers(workload).items() if k in peers}
+        tasks = {who: backward_task(call, workload.maps, cotangent) for who, call in calls.items()}
+        if "deterministic" in slowdowns:
+            tasks["deterministic"] = partial(_deterministically, tasks["ours"])
+        gradients = tasks["ours"]()
+        for who in list(tasks)[1:]:
+            check(f"{name}, {who}", gradients, tasks[who](), workload.mismatch)
+        if workload.with_box_grad:
+            x = workload.maps[0].detach().requires_grad_()
+            crops, boxes = workload.with_box_grad(x)
+            tasks[slowdowns[0]] = partial(
+                torch.autograd.grad, crops, [x, boxes], cotangent, retain_graph=True
+            )
+        ms = measure.median_ms(tasks, options.rounds, options.device)
+        ratios = [table.ratio(ms.get(who), ms["ours"]) for who in (*peers, *slowdowns)]
+        table.row(
+            name, ms["ours"], *ratios, _extra_megabytes(tasks["ours"], gradients, options.device)
+        )
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def formats(options: Namespace) -> None:
+    """Forward time of other inputs, as a share of that of contiguous float32."""
+    converters = {
+        "channels_last": _channels_last,
+        "bfloat16": Tensor.bfloat16,
+        "uint8": lambda x: (x * 20 + 128).byte(),
+        "float16 channels_last": lambda x: _channels_last(x.half()),
+    }
+    on_gpu = options.device == "cuda"  # where torchvision has half kernels worth comparing with
+    table.header("Forward time", "float32 ms", *converters, *["torchvision, last format"] * on_gpu)
+    for name, workload in _each_workload(options):
+        if not workload.differentiable:
+            continue
+        tasks = {"float32": partial(workload.ours, *workload.maps)}
+        for title, convert in converters.items():
+            maps = [convert(each) for each in workload.maps]
+            tasks[title] = partial(workload.ours, *maps)
+            check(
+                f"{name}, {title}",
+                [tasks[title]()],
+                [workload.ours(*(each.float().contiguous() for each in maps))],
+            )
+        if on_gpu and "torchvision" in workload.peers and name != "fpn":
+            tasks["torchvision"] = partial(workload.peers["torchvision"], *maps)
+        ms = measure.median_ms(tasks, options.rounds, options.device)
+        shares = [f"{ms[title] / ms['float32']:.2f}" for title in converters]
+        table.row(
+            name, ms["float32"], *shares, *[table.ratio(ms.get("torchvision"), ms[title])] * on_gpu
+        )

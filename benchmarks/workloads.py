@@ -1,0 +1,243 @@
+"""The workloads: inputs, our call, and the peers' calls."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+import torchvision
+from torch import Tensor
+
+import roi_ops
+
+from . import peers
+
+Call = Callable[..., Tensor]  # of the maps
+
+
+@dataclass
+class Workload:
+    maps: list[Tensor]
+    ours: Call
+    peers: dict[str, Call | None] = field(default_factory=dict)
+    differentiable: bool = True
+    with_box_grad: Callable[..., tuple[Tensor, Tensor]] | None = None  # crops, and their boxes
+    reads_like: Call | None = None  # a linear op on the same pixels, where ours is not one
+    mismatch: float = 0.0  # the share of elements in which the peers may differ
+
+
+def random_rois(
+    count: int, sides: tuple[float, float], batch: int, image: Sequence[float]
+) -> Tensor:
+    """Sides and aspects are log-uniform. Boxes lie inside the image, evenly over the batch."""
+    extent, dims = torch.tensor(image[::-1]), len(image)
+    side = torch.empty(count, 1).uniform_(*map(math.log, sides))
+    aspect = torch.empty(count, 1).uniform_(-math.log(2), math.log(2)) / 2
+    size = torch.minimum((side + aspect * torch.tensor([1.0, -1, 0][:dims])).exp(), extent)
+    low = torch.rand(count, dims) * (extent - size)
+    indices = torch.arange(count) * batch // count
+    return torch.cat([indices[:, None], low, low + size], 1)
+
+
+def _inputs(
+    shape: Sequence[int], count: int, sides: tuple[float, float], scale: float
+) -> tuple[Tensor, Tensor]:
+    return torch.randn(*shape), random_rois(
+        count, sides, shape[0], [side / scale for side in shape[2:]]
+    )
+
+
+def _with_box_grad(
+    function: Callable[..., Tensor], boxes: Tensor
+) -> Callable[..., tuple[Tensor, Tensor]]:
+    leaf = boxes.clone().requires_grad_()
+    return lambda x: (function(x, leaf, box_grad=True), leaf)
+
+
+def align(
+    shape: Sequence[int],
+    count: int,
+    sides: tuple[float, float],
+    side: int,
+    scale: float,
+    ratio: int,
+) -> Workload:
+    x, rois = _inputs(shape, count, sides, scale)
+    options = {
+        "output_size": side,
+        "spatial_scale": scale,
+        "sampling_ratio": ratio,
+        "aligned": True,
+    }
+    return Workload(
+        [x],
+        lambda x: roi_ops.roi_align(x, rois, **options),
+        {
+            "torchvision": lambda x: torchvision.ops.roi_align(x, rois.to(x.dtype), **options),
+            "onnxruntime": peers.onnxruntime_align(rois, side, scale, ratio) if x.is_cpu else None,
+        },
+        with_box_grad=_with_box_grad(partial(roi_ops.roi_align, **options), rois),
+    )
+
+
+def crop(shape: Sequence[int], count: int, sides: tuple[float, float], side: int) -> Workload:
+    last = [length - 1 for length in shape[2:]]
+    rois = random_rois(count, sides, shape[0], last)
+    boxes, indices = rois[:, [2, 1, 4, 3]] / torch.tensor(last * 2), rois[:, 0].int()
+    ours = partial(roi_ops.crop_and_resize, box_indices=indices, crop_size=side)
+    converted = peers.crop_as_rois(rois, side)
+    return Workload(
+        [torch.randn(*shape)],
+        lambda x: ours(x, boxes),
+        {
+            "torchvision": lambda x: torchvision.ops.roi_align(
+                x, converted.to(x.dtype), side, 1.0, 1, True
+            ),
+            "grid_sample": lambda x: peers.grid_sample_crop(x, rois, side),
+        },
+        with_box_grad=_with_box_grad(ours, boxes),
+    )
+
+
+def fpn(shape: Sequence[int]) -> Workload:
+    batch, channels, *image = shape
+    maps = [
+        torch.randn(batch, channels, *(math.ceil(side / 2**k) for side in image))
+        for k in range(2, 6)
+    ]
+    boxes = list(random_rois(1024, (16, 600), batch, image)[:, 1:].chunk(batch))
+
+    def call(kind: type) -> Call:
+        module = kind(list("0123"), 7, 2)
+        return lambda *maps: module(dict(zip("0123", maps)), boxes, [tuple(image)] * batch)
+
+    return Workload(
+        maps,
+        call(roi_ops.MultiScaleRoIAlign),
+        {"torchvision": call(torchvision.ops.MultiScaleRoIAlign)},
+    )
+
+
+def pooling(name: str, shape: Sequence[int]) -> Workload:
+    x, rois = _inputs(shape, 300, (32, 500), 1 / 16)
+    return Workload(
+        [x],
+        lambda x: getattr(roi_ops, name)(x, rois, 7, 1 / 16),
+        {"torchvision": lambda x: getattr(torchvision.ops, name)(x, rois.to(x.dtype), 7, 1 / 16)},
+        reads_like=(lambda x: roi_ops.roi_align(x, rois, 7, 1 / 16))
+        if name == "roi_pool"
+        else None,
+        # torchvision's ps_roi_pool backward clips at another row than its forward.
+        mismatch=0.1 if name == "ps_roi_pool" else 0.0,
+    )
+
+
+def mask_targets(shape: Sequence[int]) -> Workload:
+    rois = random_rois(128, (32, 400), shape[0], shape[1:])
+    boxes, indices = rois[:, 1:].contiguous(), rois[:, 0].long()
+    return Workload(
+        [torch.randint(0, 2, shape, dtype=torch.uint8)],
+        lambda masks: roi_ops.crop_masks(masks, boxes, indices, 28, aligned=False),
+        {"torchvision": lambda masks: peers.mask_targets(masks, rois, 28)},
+        differentiable=False,
+    )
+
+
+def paste(shape: Sequence[int]) -> Workload:
+    count, *image = shape
+    boxes = random_rois(count, (32, 400), 1, image)[:, 1:]
+    return Workload(
+        [torch.rand(count, 28, 28)],
+        lambda masks: roi_ops.paste_masks(masks, boxes, image),
+        {"torchvision": lambda masks: peers.paste(masks, boxes, tuple(image))},
+        differentiable=False,
+        reads_like=lambda masks: masks,
+        mismatch=0.01,  # torchvision rounds its boxes to whole pixels
+    )
+
+
+def align_3d(shape: Sequence[int]) -> Workload:
+    x, rois = _inputs(shape, 128, (8, 48), 1.0)
+    return Workload(
+        [x],
+        lambda x: roi_ops.roi_align_3d(x, rois, 7, 1.0, 2, True),
+        {"grid_sample": lambda x: peers.grid_sample_align(x, rois, 7, 1.0, 2)},
+    )
+
+
+def align_max(shape: Sequence[int]) -> Workload:
+    x, rois = _inputs(shape, 1000, (16, 112), 1 / 4)
+    return Workload(
+        [x],
+        lambda x: roi_ops.roi_align(x, rois, 7, 1 / 4, 2, True, mode="max"),
+        {"grid_sample": lambda x: peers.grid_sample_align(x, rois, 7, 1 / 4, 2, "max")},
+        reads_like=lambda x: roi_ops.roi_align(x, rois, 7, 1 / 4, 2, True),
+        mismatch=1e-3,  # near ties go either way
+    )
+
+
+def rotated(shape: Sequence[int]) -> Workload:
+    x, upright = _inputs(shape, 1000, (16, 112), 1 / 4)
+    low, high = upright[:, 1:].chunk(2, 1)
+    rois = torch.cat([upright[:, :1], (low + high) / 2, high - low, torch.rand(1000, 1) * 360], 1)
+    return Workload(
+        [x],
+        lambda x: roi_ops.roi_align_rotated(x, rois, 7, 1 / 4, 2),
+        {"grid_sample": lambda x: peers.grid_sample_rotated(x, rois, 7, 1 / 4, 2)},
+        mismatch=0.01,  # corners that leave the map
+    )
+
+
+def precise(shape: Sequence[int]) -> Workload:
+    x, rois = _inputs(shape, 1000, (16, 112), 1 / 4)
+    ours = partial(roi_ops.precise_roi_pool, output_size=7, spatial_scale=1 / 4)
+    return Workload(
+        [x], lambda x: ours(x, rois, box_grad=False), with_box_grad=_with_box_grad(ours, rois)
+    )
+
+
+# Each: how to make it from a shape, its shape, and a neighbour with odd channels and sides.
+WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], Sequence[int]]] = {
+    "box_head": (
+        lambda s: align(s, 1000, (16, 112), 7, 1 / 4, 2),
+        (1, 256, 200, 304),
+        (1, 251, 197, 301),
+    ),
+    "mask_head": (
+        lambda s: align(s, 256, (56, 224), 14, 1 / 8, 2),
+        (2, 256, 100, 152),
+        (2, 259, 101, 149),
+    ),
+    "c4": (
+        lambda s: align(s, 300, (32, 600), 14, 1 / 16, -1),
+        (1, 1024, 50, 76),
+        (1, 1021, 51, 75),
+    ),
+    "few_boxes": (
+        lambda s: align(s, 8, (16, 112), 7, 1 / 4, 2),
+        (1, 256, 200, 304),
+        (1, 251, 197, 301),
+    ),
+    "tiny": (lambda s: align(s, 1, (8, 24), 7, 1.0, 2), (1, 16, 32, 32), (1, 17, 31, 33)),
+    "crop_features": (lambda s: crop(s, 512, (7, 28), 14), (2, 256, 100, 152), (2, 259, 101, 149)),
+    "crop_images": (lambda s: crop(s, 64, (64, 400), 224), (16, 3, 512, 512), (16, 3, 509, 515)),
+    "crop_gray": (lambda s: crop(s, 32, (64, 200), 128), (32, 1, 256, 256), (32, 1, 253, 259)),
+    "fpn": (fpn, (2, 256, 800, 1216), (2, 251, 787, 1203)),
+    "pool": (partial(pooling, "roi_pool"), (1, 512, 38, 57), (1, 509, 39, 55)),
+    "ps_align": (partial(pooling, "ps_roi_align"), (1, 21 * 49, 38, 57), (1, 19 * 49, 39, 55)),
+    "ps_pool": (partial(pooling, "ps_roi_pool"), (1, 21 * 49, 38, 57), (1, 19 * 49, 39, 55)),
+    "mask_targets": (mask_targets, (20, 800, 1216), (20, 797, 1213)),
+    "paste": (paste, (100, 800, 1216), (100, 797, 1213)),
+    "align_3d": (align_3d, (2, 32, 64, 96, 96), (2, 31, 63, 95, 97)),
+    "rotated": (rotated, (1, 256, 200, 304), (1, 251, 197, 301)),
+    "align_max": (align_max, (1, 256, 200, 304), (1, 251, 197, 301)),
+    "precise": (precise, (1, 256, 200, 304), (1, 251, 197, 301)),
+}
+
+
+def make(name: str, device: str, odd: bool = False) -> Workload:
+    torch.manual_seed(0)
+    factory, *shapes = WORKLOADS[name]
+    with torch.device(device):
+        return factory(shapes[odd])
