@@ -147,18 +147,30 @@ inline void read_levels(Problem& problem, Pass pass, const TensorReader& reader,
   require(pass != Pass::Spread || map_dtype != Dtype::UInt8, "a floating-point gradient");
 }
 
+inline bool same_shape(const Array& a, const Array& b) {
+  return a.count == b.count && a.channels == b.channels && std::equal(a.side, a.side + 3, b.side);
+}
+
+// The backward pass of a maximum takes the winners on CUDA, and the map itself on the CPU.
 inline void read_winners(Problem& problem, Pass pass, const TensorReader& reader,
                          const std::optional<Tensor>& winners) {
   const bool takes_max = problem.mode == Mode::Max;
   require(winners ? takes_max : !takes_max || pass == Pass::Sample, "winners with the max mode");
   if (!winners) return;
   const int dims = problem.dims;
+  if (pass == Pass::Spread && winners->defined() && winners->dim() == dims + 2) {
+    const Array& map = problem.levels[0].map;
+    problem.guide = reader.array(*winners, dims + 2, dims, kMaxMapSide, false);
+    require(problem.level_count == 1 && problem.guide.dtype == map.dtype &&
+                same_shape(problem.guide, map),
+            "a guide like the one map");
+    return;
+  }
   Array array = reader.array(*winners, dims + 3, dims, kMaxOutputSide, pass == Pass::Sample);
   const Array& crops = problem.crops;
-  require(array.dtype == sum_dtype(crops.dtype) && winners->size(2) == dims &&
-              array.count == crops.count && array.channels == crops.channels &&
-              std::equal(array.side, array.side + 3, crops.side),
-          "winners of shape [boxes, channels, axes, *size]");
+  require(
+      array.dtype == sum_dtype(crops.dtype) && winners->size(2) == dims && same_shape(array, crops),
+      "winners of shape [boxes, channels, axes, *size]");
   for (int axis = 3 - dims; axis < 3 && array.data; ++axis) {
     problem.winners[axis] = array;
     array.data = static_cast<char*>(array.data) + winners->stride(2) * element_size(array.dtype);

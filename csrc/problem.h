@@ -61,6 +61,9 @@ struct Problem {
   // for each axis, all with the same strides.
   Array winners[3];
 
+  // Mode::Max, backward on the CPU: the map itself, in place of the winners.
+  Array guide;
+
   int level_count;
   Level levels[kMaxLevels];
 };

@@ -21,7 +21,7 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
       const auto visit = [&](const typename Sweeper<W>::Step& step) {
         P* tile = scratch.get(area_of(step.cells) * pitch_for(step.slice.channels));
         load_tile(toolkit.crops, step.slice.of_crops(problem.crops, step.box.number), step.cells,
-                  tile);
+                  tile, bytes_between(problem.crops, step.box.number, step.next.number));
         step.kernels.sum_slopes(step.source, step.taps, step.cells, tile,
                                 &sums[6 * step.box.number]);
       };

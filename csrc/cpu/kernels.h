@@ -57,6 +57,13 @@ struct Patch {
   void* data;
   int64_t channel_stride, pixel_stride;
   int64_t channels, pixels;
+  int64_t bytes_ahead;  // from here to the like patch that is read next, or 0
+};
+
+// Where a tile will be stored, so that a kernel can fetch those lines while it computes.
+struct Destination {
+  const char* data;
+  int64_t bytes_per_cell;
 };
 
 // Some channels of one image: in its tensor, or packed into a ring of rows.
@@ -78,6 +85,12 @@ struct Sink {
   int pitch;
 };
 
+// What a maximum is taken over.
+struct Candidates {
+  int cell_height;    // rows of cells in one slice of the crops
+  bool whole_pixels;  // consecutive ones, in 2-D
+};
+
 // Kernels for tensors of one dtype. P is the type of the sums.
 template <class P>
 struct TensorKernels {
@@ -86,18 +99,20 @@ struct TensorKernels {
   void (*store_line)(const P* line, const Patch& to);  // line is [pixels] of one channel
   void (*fill)(P value, const Patch& to);
 
-  void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile);
+  void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile, Destination);
   void (*sum_points)(const Source&, const Point<P>*, int count, P* tile);  // adds to the tile
-  void (*max_of_pixels)(const Source&, const BoxTaps<P>&, const Rect& cells, P* tile);
   // `winners`, if not null, receives three tiles: the z, y and x of each maximum.
-  void (*max_of_samples)(const Source&, const BoxTaps<P>&, const Rect& cells, int cell_height,
-                         P* tile, P* winners);
+  void (*maximum)(const Source&, const BoxTaps<P>&, const Rect& cells, Candidates, P* tile,
+                  P* winners);
   // Adds to sums[2 * axis + end] the slope of <gradient tile, output> to that end of the box.
   void (*sum_slopes)(const Source&, const BoxTaps<Slopes<P>>&, const Rect& cells, const P* tile,
                      double* sums);
   // The vertical half of a sum: one line for each row of `area`, over its source columns.
   void (*blend_rows)(const Source&, const Runs<P>& rows, const Rect& area, P* lines,
-                     int64_t line_pitch);
+                     int64_t line_pitch, int64_t bytes_ahead);
+  // Adds each element of the gradient tile to the pixels of its cell's first maximum.
+  void (*spread_to_maxima)(const Source&, const BoxTaps<P>&, const Rect& cells, Candidates,
+                           const P* tile, const Sink<P>&);
 };
 
 template <class P>

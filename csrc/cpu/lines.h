@@ -1,6 +1,6 @@
-// Sums over few channels, where vectors of channels would run nearly empty. The vertical pass runs
-// along the map's rows and gives one line for each row of cells. A batch of lines is then
-// transposed, so the horizontal pass is the usual kernel with rows of cells in its lanes.
+// Sums in two passes, for a box that has a map's rows to itself. The vertical pass runs along those
+// rows and gives one line for each channel and row of cells. A batch of lines is then transposed,
+// and the horizontal pass is the usual kernel. With few channels, its lanes hold rows of cells.
 #pragma once
 
 #include "cpu/tap_table.h"
@@ -12,9 +12,12 @@ constexpr int kLineBatch = 2 * kLanes;
 // Longer lines would outgrow a thread's scratch.
 constexpr int64_t kMaxLineLength = 1 << 16;
 
+inline bool is_separable_sum(const Problem& problem) {
+  return problem.mode == Mode::Sum && problem.convention != Convention::Rotated;
+}
+
 inline bool has_few_channels(const Problem& problem) {
-  return problem.mode == Mode::Sum && problem.convention != Convention::Rotated &&
-         problem.crops.channels <= kLanes / 2;
+  return is_separable_sum(problem) && problem.crops.channels <= kLanes / 2;
 }
 
 // Channels whose elements alternate along a row, as in an RGB image, share their lines.
@@ -53,8 +56,12 @@ void for_each_stretch(int64_t top, int64_t bottom, int64_t limit, Wanted wanted,
 
 // Some rows of one channel of the crops, as a patch whose channels are those rows.
 inline Patch rows_as_lanes(const View& crops, const Rect& cells) {
-  return {crops.at(cells.top, cells.left), crops.row_stride, crops.column_stride, height_of(cells),
-          width_of(cells)};
+  return {crops.at(cells.top, cells.left),
+          crops.row_stride,
+          crops.column_stride,
+          height_of(cells),
+          width_of(cells),
+          0};
 }
 
 // A patch has one stride between its rows, which a volume's slices may break.

@@ -40,6 +40,7 @@ void run_on_cpu(const Call& call) {
       for (const Array& winners : problem.winners) ask_for_huge_pages(winners);
       return cpu::sample(problem, *kernels, threads);
     case Pass::Spread:
+      require(!problem.winners[kWidth].data, "the map in place of the winners");
       for (int i = 0; i < problem.level_count; ++i) ask_for_huge_pages(problem.levels[i].map);
       return cpu::spread(problem, *kernels, threads);
     case Pass::BoxGradient: return cpu::box_gradient(problem, *kernels, threads, call.per_box);

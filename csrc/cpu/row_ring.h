@@ -9,6 +9,21 @@
 
 namespace roi_ops::cpu {
 
+struct RingShape {
+  Rect window;
+  int64_t tallest_box;
+};
+
+template <class Range>
+RingShape ring_shape(const Range& boxes) {
+  RingShape shape{(*boxes.first)->footprint.rect, 0};
+  for (const auto* box : boxes) {
+    shape.window = hull(shape.window, box->footprint.rect);
+    shape.tallest_box = std::max(shape.tallest_box, height_of(box->footprint.rect));
+  }
+  return shape;
+}
+
 inline int64_t ring_slots(int64_t tallest_box) {
   int64_t slots = 1;
   while (slots < tallest_box) slots *= 2;
@@ -46,8 +61,9 @@ class RowRing {
     const int64_t slot = row & static_cast<int64_t>(held_.size() - 1);
     if (held_[slot] == row) return;
     held_[slot] = row;
-    const Patch patch{map_->at(row, window_.left), map_->channel_stride, map_->column_stride,
-                      map_->channels, width_of(window_)};
+    const Patch patch{map_->at(row, window_.left), map_->channel_stride,
+                      map_->column_stride,         map_->channels,
+                      width_of(window_),           map_->row_stride * map_->element_size};
     kernels_->load_tile(patch, rows_ + slot * row_size_, pitch_);
   }
 

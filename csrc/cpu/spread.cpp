@@ -3,6 +3,7 @@
 // half types are summed in float32, and the bits do not depend on the windows or the thread count.
 #include "cpu/lines.h"
 #include "cpu/plan.h"
+#include "cpu/row_ring.h"
 
 namespace roi_ops::cpu {
 namespace {
@@ -46,6 +47,24 @@ bool reaches(const Runs<P>& rows, int64_t row, const Rect& window) {
   const int64_t first = rows.starts[row], last = rows.starts[row + 1] - 1;
   return first <= last && rows.taps[first].index < window.bottom &&
          rows.taps[last].index >= window.top;
+}
+
+// For Mode::Max: the rows of the map that a row of cells reads, across all columns.
+template <class P>
+Rect sampled_rows(const BoxTaps<P>& taps, int64_t row, int cell_height, int64_t height) {
+  const auto span_of = [](const Runs<P>& runs, int64_t cell) {
+    Span span{kMaxMapSide, 0};
+    for (const Tap<P>* tap = runs.taps + runs.starts[cell];
+         tap != runs.taps + runs.starts[cell + 1]; ++tap) {
+      if (tap->index < 0) continue;
+      span.include(static_cast<int>(tap->index));
+      span.include(static_cast<int>(tap->index) + (tap->weight != 0));
+    }
+    return span;
+  };
+  const Span z = span_of(taps.depth, row / cell_height), y = span_of(taps.rows, row % cell_height);
+  if (z.end == 0 || y.end == 0) return {};
+  return {z.begin * height + y.begin, (z.end - 1) * height + y.end, 0, kMaxMapSide};
 }
 
 template <class P>
@@ -93,27 +112,35 @@ class Spreader {
     const int pitch = by_lines ? static_cast<int>(slice.channels) : pitch_for(slice.channels);
     const Sink<P> sink{sums_.get(area_of(touched) * pitch), touched, pitch};
     std::fill_n(sink.data, area_of(touched) * pitch, P(0));
-    for (const Box* box : visitors_) {
-      if (by_lines) {
-        spread_by_lines(*box, slice, sink);
-      } else if (problem_.mode == Mode::Max) {
-        spread_to_winners(*box, slice, sink);
-      } else if (problem_.convention == Convention::Rotated) {
-        spread_rotated(*box, slice, sink);
-      } else {
-        spread_by_channels(*box, slice, sink);
-      }
+    if (by_lines) {
+      for_each_visitor([&](const Box& box) { spread_by_lines(box, slice, sink); });
+    } else if (problem_.mode == Mode::Max) {
+      spread_to_maxima(slice, sink);
+    } else if (problem_.convention == Convention::Rotated) {
+      for_each_visitor([&](const Box& box) { spread_rotated(box, slice, sink); });
+    } else {
+      for_each_visitor([&](const Box& box) { spread_by_channels(box, slice, sink); });
     }
     if (!by_lines) return store_tile(toolkit_.map, sink.data, out, touched);
     out.for_each_patch(touched, [&](const Patch& patch, int64_t before) {
-      toolkit_.map.store_line(sink.data + before * pitch,
-                              {patch.data, 0, patch.pixel_stride / pitch, 1, patch.pixels * pitch});
+      toolkit_.map.store_line(
+          sink.data + before * pitch,
+          {patch.data, 0, patch.pixel_stride / pitch, 1, patch.pixels * pitch, 0});
     });
   }
 
-  P* load_gradient(const Box& box, const Slice& slice, const Rect& cells, int tiles = 1) {
-    P* tile = scratch_.tile.get(tiles * area_of(cells) * pitch_for(slice.channels));
-    load_tile(toolkit_.crops, slice.of_crops(problem_.crops, box.number), cells, tile);
+  template <class Visit>
+  void for_each_visitor(Visit visit) {
+    for (size_t i = 0; i < visitors_.size(); ++i) {
+      next_box_ = visitors_[std::min(i + 1, visitors_.size() - 1)]->number;
+      visit(*visitors_[i]);
+    }
+  }
+
+  P* load_gradient(const Box& box, const Slice& slice, const Rect& cells) {
+    P* tile = scratch_.tile.get(area_of(cells) * pitch_for(slice.channels));
+    load_tile(toolkit_.crops, slice.of_crops(problem_.crops, box.number), cells, tile,
+              bytes_between(problem_.crops, box.number, next_box_));
     return tile;
   }
 
@@ -150,31 +177,37 @@ class Spreader {
     });
   }
 
-  void spread_to_winners(const Box& box, const Slice& slice, const Sink<P> sink) {
-    const int* side = problem_.levels[box.place.level].map.side;
-    const Rect& window = sink.window;
-    for_each_tile(slice.cells, [&](const Rect& cells) {
-      const int64_t size = area_of(cells) * sink.pitch;
-      P* gradient = load_gradient(box, slice, cells, 4);
-      P* winners = gradient + size;
-      for (int axis = 3 - problem_.dims; axis < 3; ++axis) {
-        load_tile(toolkit_.scratch, slice.of_crops(problem_.winners[axis], box.number), cells,
-                  winners + axis * size);
-      }
-      const bool volume = problem_.dims == 3;
-      for (int64_t cell = 0; cell < size; cell += sink.pitch) {
-        for (int64_t lane = 0; lane < slice.channels; ++lane) {
-          const int64_t at = cell + lane;
-          const P position[3] = {volume ? winners[at] : 0, winners[size + at],
-                                 winners[2 * size + at]};
-          for_each_tap(position, side, [&](int z, int y, int x, P weight) {
-            const int64_t row = int64_t{z} * side[kHeight] + y;
-            if (!overlap({row, row + 1, x, x + 1}, window)) return;
-            const int64_t pixel = (row - window.top) * width_of(window) + x - window.left;
-            sink.data[pixel * sink.pitch + lane] += weight * gradient[at];
-          });
-        }
-      }
+  // Finds the maxima again, which is cheaper than storing them.
+  void spread_to_maxima(const Slice& slice, const Sink<P>& sink) {
+    const View map = slice.of_map(problem_.guide, visitors_[0]->place.image);
+    const RingShape shape =
+        ring_shape(typename Plan<P>::Range{visitors_.data(), visitors_.data() + visitors_.size()});
+    const bool packs = map.channel_stride != 1 &&
+                       ring_fits<P>(shape.tallest_box, width_of(shape.window), map.channels);
+    const Source source =
+        packs ? ring_.open(toolkit_.map, map, shape.window, shape.tallest_box) : map.source();
+    const Candidates candidates = candidates_of(problem_);
+    for_each_visitor([&](const Box& box) {
+      const BoxTaps<P> taps = plan_.taps(box, spare_);
+      const auto pixels_of = [&](int64_t row) {
+        return sampled_rows(taps, row, candidates.cell_height, map.height);
+      };
+      const auto reaches = [&](int64_t row) { return overlap(pixels_of(row), sink.window); };
+      for_each_stretch(slice.cells.top, slice.cells.bottom, kTileCells, reaches,
+                       [&](int64_t top, int64_t bottom, bool reach) {
+                         if (!reach) return;
+                         for (int64_t row = top; packs && row < bottom; ++row) {
+                           const Rect pixels = pixels_of(row);
+                           for (int64_t y = pixels.top; y < pixels.bottom; ++y) ring_.need(y);
+                         }
+                         for_each_tile({top, bottom, slice.cells.left, slice.cells.right},
+                                       [&](const Rect& cells) {
+                                         (packs ? toolkit_.scratch : toolkit_.map)
+                                             .spread_to_maxima(source, taps, cells, candidates,
+                                                               load_gradient(box, slice, cells),
+                                                               sink);
+                                       });
+                       });
     });
   }
 
@@ -225,7 +258,7 @@ class Spreader {
     }
     P* lines = scratch_.lines.get(height_of(cells) * line_pitch);
     toolkit_.scratch.store_tile(transposed, pitch,
-                                {lines, line_pitch, 1, height_of(cells), length});
+                                {lines, line_pitch, 1, height_of(cells), length, 0});
     for_each_row_tap(taps.rows, cells, sink, [&](int64_t lane, P weight, P* row) {
       toolkit_.any.add_line(lines + lane * line_pitch, weight, length, row + span.left * together);
     });
@@ -251,7 +284,9 @@ class Spreader {
   const Plan<P>& plan_;
   const Toolkit<P>& toolkit_;
   std::vector<const Box*> visitors_;
+  int64_t next_box_ = 0;
   TapTable<P> spare_;
+  RowRing<P> ring_;
   Scratch<P> sums_;
   LineScratch<P> scratch_;
 };

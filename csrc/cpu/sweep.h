@@ -28,21 +28,6 @@ inline bool read_in_place(const Problem& problem, int level) {
          map.channels >= kLanes;
 }
 
-struct RingShape {
-  Rect window;
-  int64_t tallest_box;
-};
-
-template <class Range>
-RingShape ring_shape(const Range& boxes) {
-  RingShape shape{(*boxes.first)->footprint.rect, 0};
-  for (const auto* box : boxes) {
-    shape.window = hull(shape.window, box->footprint.rect);
-    shape.tallest_box = std::max(shape.tallest_box, height_of(box->footprint.rect));
-  }
-  return shape;
-}
-
 template <class P, class Range>
 bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
   if (boxes.size() < 2 || read_in_place(problem, (*boxes.first)->place.level)) return false;
@@ -103,6 +88,17 @@ void for_each_in_part(int64_t items, int64_t rows, int64_t part, int64_t parts, 
   }
 }
 
+template <class W, class Visit>
+void for_each_slice(const Problem& problem, const Sweep<W>& sweep, Visit visit) {
+  for_each_in_part(slice_count(problem), height_of(slice_at(problem, 0).cells), sweep.part,
+                   sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
+                     Slice slice = slice_at(problem, index);
+                     slice.cells.bottom = slice.cells.top + bottom;
+                     slice.cells.top += top;
+                     visit(slice);
+                   });
+}
+
 // One thread's walk through sweeps.
 template <class W>
 class Sweeper {
@@ -113,6 +109,7 @@ class Sweeper {
   // One tile of one box, ready to be read.
   struct Step {
     const Box& box;
+    const Box& next;  // the box that follows it, or itself
     const BoxTaps<W>& taps;
     const Slice& slice;
     const Rect& cells;
@@ -128,10 +125,13 @@ class Sweeper {
   template <class Visit>
   void run_shared(const Sweep<W>& sweep, Visit visit) {
     const RingShape shape = ring_shape(sweep.boxes);
-    for_each_slice(sweep, [&](const Slice& slice) {
+    for_each_slice(problem_, sweep, [&](const Slice& slice) {
       const Source source = ring_.open(toolkit_.map, map_view(**sweep.boxes.first, slice),
                                        shape.window, shape.tallest_box);
-      for (const Box* box : sweep.boxes) run_tiles(*box, taps(*box), slice, source, true, visit);
+      for (auto box = sweep.boxes.first; box != sweep.boxes.last; ++box) {
+        run_tiles(**box, *box[box + 1 != sweep.boxes.last], taps(**box), slice, source, true,
+                  visit);
+      }
     });
   }
 
@@ -143,11 +143,11 @@ class Sweeper {
                        !read_in_place(problem_, box.place.level) &&
                        footprint.pixels <= kGatherCost * footprint.taps &&
                        ring_fits<P>(height_of(rect), width_of(rect), problem_.crops.channels);
-    for_each_slice(sweep, [&](const Slice& slice) {
+    for_each_slice(problem_, sweep, [&](const Slice& slice) {
       const View map = map_view(box, slice);
       const Source source =
           packs ? ring_.open(toolkit_.map, map, rect, height_of(rect)) : map.source();
-      run_tiles(box, taps, slice, source, packs, visit);
+      run_tiles(box, box, taps, slice, source, packs, visit);
     });
   }
 
@@ -157,22 +157,11 @@ class Sweeper {
   }
 
   template <class Visit>
-  void for_each_slice(const Sweep<W>& sweep, Visit visit) const {
-    for_each_in_part(slice_count(problem_), height_of(slice_at(problem_, 0).cells), sweep.part,
-                     sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
-                       Slice slice = slice_at(problem_, index);
-                       slice.cells.bottom = slice.cells.top + bottom;
-                       slice.cells.top += top;
-                       visit(slice);
-                     });
-  }
-
-  template <class Visit>
-  void run_tiles(const Box& box, const BoxTaps<W>& taps, const Slice& slice, const Source& source,
-                 bool packed, Visit& visit) {
+  void run_tiles(const Box& box, const Box& next, const BoxTaps<W>& taps, const Slice& slice,
+                 const Source& source, bool packed, Visit& visit) {
     if (packed) pack_rows(box, taps.rows, slice.cells);
     for_each_tile(slice.cells, [&](const Rect& cells) {
-      visit(Step{box, taps, slice, cells, source, packed ? toolkit_.scratch : toolkit_.map});
+      visit(Step{box, next, taps, slice, cells, source, packed ? toolkit_.scratch : toolkit_.map});
     });
   }
 

@@ -81,6 +81,14 @@ struct View {
             false};
   }
 
+  // Exact where the rect is all of some planes, or where channels are adjacent.
+  Destination destination(const Rect& rect) const {
+    const int64_t stride = channel_stride == 1               ? column_stride
+                           : area_of(rect) == channel_stride ? channels
+                                                             : 0;
+    return {static_cast<const char*>(at(rect.top, rect.left)), stride * element_size};
+  }
+
   // Covers a rect with as few calls of visit(patch, pixels before it) as the strides allow.
   template <class Visit>
   void for_each_patch(const Rect& rect, Visit visit) const {
@@ -89,7 +97,7 @@ struct View {
     const bool flat = slice_gap == 0 && row_stride == columns * column_stride;
     const int64_t rows = flat ? height_of(rect) : 1;
     for (int64_t row = rect.top; row < rect.bottom; row += rows) {
-      visit(Patch{at(row, rect.left), channel_stride, column_stride, channels, rows * columns},
+      visit(Patch{at(row, rect.left), channel_stride, column_stride, channels, rows * columns, 0},
             (row - rect.top) * columns);
     }
   }
@@ -118,9 +126,11 @@ struct Toolkit {
 };
 
 template <class P>
-void load_tile(const TensorKernels<P>& kernels, const View& view, const Rect& rect, P* tile) {
+void load_tile(const TensorKernels<P>& kernels, const View& view, const Rect& rect, P* tile,
+               int64_t bytes_ahead) {
   const int pitch = pitch_for(view.channels);
-  view.for_each_patch(rect, [&](const Patch& patch, int64_t before) {
+  view.for_each_patch(rect, [&](Patch patch, int64_t before) {
+    patch.bytes_ahead = bytes_ahead;
     kernels.load_tile(patch, tile + before * pitch, pitch);
   });
 }
@@ -137,6 +147,13 @@ void store_tile(const TensorKernels<P>& kernels, const P* tile, const View& view
 template <class P>
 void fill(const TensorKernels<P>& kernels, P value, const View& view, const Rect& rect) {
   view.for_each_patch(rect, [&](const Patch& patch, int64_t) { kernels.fill(value, patch); });
+}
+
+template <class P>
+void apply_threshold(const Problem& problem, P* tile, int64_t size) {
+  if (problem.crops.dtype != Dtype::UInt8) return;
+  const P threshold = static_cast<P>(problem.threshold);
+  for (int64_t i = 0; i < size; ++i) tile[i] = tile[i] >= threshold ? P(1) : P(0);
 }
 
 // Covers cells with tiles, in row-major order.
@@ -184,6 +201,14 @@ struct Slice {
     return {map, image, map_first, channels, map_step};
   }
 };
+
+inline int64_t bytes_between(const Array& crops, int64_t box, int64_t next_box) {
+  return (next_box - box) * crops.count_stride * element_size(crops.dtype);
+}
+
+inline Candidates candidates_of(const Problem& problem) {
+  return {problem.crops.side[kHeight], problem.convention == Convention::Pool};
+}
 
 inline int64_t slice_count(const Problem& problem) {
   const bool by_cell = problem.mode == Mode::PositionSensitive;

@@ -10,6 +10,7 @@ inline void dispatch(const Call& call, Stream stream) {
   const Problem& problem = call.problem;
   if (call.pass == Pass::Sample) return sample(problem, stream);
   if (call.pass == Pass::BoxGradient) return box_gradient(problem, call.per_box, stream);
+  require(!problem.guide.data, "the winners in place of the map");
   if (call.has_per_box) {
     return spread_deterministically(problem, static_cast<int32_t*>(call.per_box), stream);
   }

@@ -29,11 +29,11 @@ class Backend(Protocol):
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        winners: Tensor | None,
+        guide: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
-        """Writes to `maps` the gradient that `crops` sends them."""
+        """Writes to `maps` the gradient that `crops` sends them; a maximum is that of `guide`."""
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ._options import Boxes, Options
-from ._tensors import zeroed_sums
+from ._tensors import find_winners, zeroed_sums
 
 # Mirrors csrc/cpu/instruction_sets.h. The later of two that run is the faster.
 INSTRUCTION_SETS = ("generic", "avx2", "neon")
@@ -110,11 +110,11 @@ class CpuBackend:
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        winners: Tensor | None,
+        guide: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
-        self._run(self._spread, (maps, crops, winners, None), boxes, options)
+        self._run(self._spread, (maps, crops, guide, None), boxes, options)
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
@@ -127,13 +127,14 @@ class CudaBackend(CpuBackend):
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        winners: Tensor | None,
+        guide: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
+        winners = None if guide is None else find_winners(self.sample, guide, boxes, options)
         if torch.are_deterministic_algorithms_enabled():
             footprints = crops.new_empty((crops.shape[0], 6), dtype=torch.int32)
             self._run(self._spread, (maps, crops, winners, footprints), boxes, options)
             return
         with zeroed_sums(maps) as sums:
-            super().spread(sums, crops, winners, boxes, options)
+            self._run(self._spread, (sums, crops, winners, None), boxes, options)

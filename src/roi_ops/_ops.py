@@ -1,7 +1,7 @@
 """The four ops behind every public function, and their derivatives.
 
 `sample` is linear in the maps and `spread` is its transpose, so each is the other's derivative. A
-maximum is linear too, once `locate` has found where it lies.
+maximum is linear too, once a guide map has fixed which samples win.
 """
 
 from collections.abc import Sequence
@@ -19,11 +19,12 @@ def _with_zeros(maps: MaybeTensors, like: Tensor, options: Options) -> list[Tens
     return [like.new_zeros(shape) if each is None else each for each, shape in zip(maps, shapes)]
 
 
-def _sample_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Saved) -> Tensor:
-    if winners:
+def _sample_linearly(maps: Sequence[Tensor], guide: Sequence[Tensor], saved: Saved) -> Tensor:
+    if guide:
         from ._portable.points import read_winners
 
-        return read_winners(maps[0], winners[0], saved.boxes.indices)
+        boxes = Boxes(saved.boxes.coordinates.detach(), saved.boxes.indices.detach())
+        return read_winners(maps[0], locate(guide, boxes, saved.options)[0], boxes.indices)
     return sample(maps, saved.boxes, saved.options._replace(linear=True))[0]
 
 
@@ -55,25 +56,22 @@ class _Sample(Op):
         crops = [each for each in gradients if each is not None]
         arguments = saved.boxes, saved.options
         return (
-            spread([*crops, *self._winners(saved)], *arguments) if to_operands else (),
+            spread([*crops, *self._guide(saved)], *arguments) if to_operands else (),
             box_gradient([*crops, *saved.operands], *arguments)[0] if to_boxes else None,
         )
 
     def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
         like = next((each for each in tangents if each is not None), saved.boxes.coordinates)
         maps = _with_zeros(tangents, like, saved.options)
-        return [_sample_linearly(maps, self._winners(saved), saved)]
+        return [_sample_linearly(maps, self._guide(saved), saved)]
 
     @staticmethod
-    def _winners(saved: Saved) -> list[Tensor]:
-        if saved.options.mode != Mode.MAX:
-            return []
-        boxes = Boxes(saved.boxes.coordinates.detach(), saved.boxes.indices.detach())
-        return locate([saved.operands[0].detach()], boxes, saved.options)
+    def _guide(saved: Saved) -> list[Tensor]:
+        return [saved.operands[0].detach()] if saved.options.mode == Mode.MAX else []
 
 
 class _Spread(Op):
-    """The gradient of the crops, and for a maximum its winners, to the gradients of the maps."""
+    """The gradient of the crops, and for a maximum the map as a guide, to the gradients of the maps."""
 
     folds_batch_into_channels = True
 
@@ -82,8 +80,8 @@ class _Spread(Op):
 
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         maps = self.allocate(operands, boxes, options)
-        winners = operands[1] if len(operands) > 1 else None
-        backend_for(operands[0]).spread(maps, operands[0], winners, boxes, options)
+        guide = operands[1] if len(operands) > 1 else None
+        backend_for(operands[0]).spread(maps, operands[0], guide, boxes, options)
         return maps
 
     def save(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> Saved:
@@ -92,17 +90,17 @@ class _Spread(Op):
     def backward(
         self, saved: Saved, gradients: MaybeTensors, to_operands: bool, to_boxes: bool
     ) -> tuple[MaybeTensors, Tensor | None]:
-        crops, *winners = saved.operands
+        crops, *guide = saved.operands
         maps = _with_zeros(gradients, crops, saved.options)
         return (
-            [_sample_linearly(maps, winners, saved)] if to_operands else (),
+            [_sample_linearly(maps, guide, saved)] if to_operands else (),
             box_gradient([crops, *maps], saved.boxes, saved.options)[0] if to_boxes else None,
         )
 
     def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
-        crops, *winners = saved.operands
+        crops, *guide = saved.operands
         tangent = crops.new_zeros(crops.shape) if tangents[0] is None else tangents[0]
-        return spread([tangent, *winners], saved.boxes, saved.options)
+        return spread([tangent, *guide], saved.boxes, saved.options)
 
 
 class _Locate(Op):
@@ -114,10 +112,7 @@ class _Locate(Op):
         return [_tensors.empty_winners(operands[0], boxes.coordinates.shape[0], options)]
 
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        (winners,) = self.allocate(operands, boxes, options)
-        (crops,) = sample.allocate(operands, boxes, options)
-        backend_for(crops).sample(operands, crops, winners, boxes, options)
-        return [winners]
+        return [_tensors.find_winners(backend_for(operands[0]).sample, operands[0], boxes, options)]
 
 
 class _BoxGradient(Op):

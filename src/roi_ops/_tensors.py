@@ -2,12 +2,12 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from ._options import Mode, Options, sum_dtype
+from ._options import Boxes, Mode, Options, sum_dtype
 
 
 def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
@@ -39,6 +39,16 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
 def empty_winners(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
     shape = (box_count, feature_map.shape[1], len(options.size), *options.size)
     return feature_map.new_empty(shape, dtype=sum_dtype(feature_map.dtype))
+
+
+def find_winners(
+    sample: Callable[..., None], guide: Tensor, boxes: Boxes, options: Options
+) -> Tensor:
+    """`sample` is a back end's."""
+    count = boxes.coordinates.shape[0]
+    winners = empty_winners(guide, count, options)
+    sample([guide], empty_crops(guide, count, options), winners, boxes, options)
+    return winners
 
 
 def describing(maps: Sequence[Tensor], options: Options) -> Options:

@@ -8,6 +8,20 @@ namespace roi_ops::cpu::ROI_ISA {
 template <class T>
 using Sum = decltype(widen(T{}));
 
+constexpr int kCacheLine = 64;
+
+// Takes a number, because the address may lie outside every object.
+ROI_INLINE void prefetch(const void* base, int64_t bytes) {
+  const char* address = reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(base) + bytes);
+#if !defined(_MSC_VER)
+  __builtin_prefetch(address, 0, 2);
+#elif defined(ROI_ISA_AVX2)
+  _mm_prefetch(address, _MM_HINT_T1);
+#else
+  static_cast<void>(address);
+#endif
+}
+
 template <int N>
 struct Count {
   static constexpr int value = N;
@@ -70,6 +84,10 @@ struct StridedReader {
   StridedReader(const T* first, int64_t stride, int64_t channels) : data(first) {
     for (int i = 0; i < kLanes; ++i) at[i] = (i < channels ? i : channels - 1) * stride;
   }
+  static StridedReader of(const Source& source, int lane) {
+    const T* first = static_cast<const T*>(source.data) + lane * source.channel_stride;
+    return {first, source.channel_stride, source.channels - lane};
+  }
   ROI_INLINE Value operator()(const T* p) const {
     using V = Vec<Sum<T>>;
     if (at[1] == 0) return {{V::all(widen(*p))}};
@@ -100,9 +118,7 @@ ROI_INLINE void for_each_reader(const Source& source, Visit visit) {
     visit(ContiguousReader<T, decltype(count)::value>{data + lane}, lane);
   });
   for (int lane = vectors * kLanes; lane < source.channels; lane += kLanes) {
-    visit(StridedReader<T>(data + lane * source.channel_stride, source.channel_stride,
-                           source.channels - lane),
-          lane);
+    visit(StridedReader<T>::of(source, lane), lane);
   }
 }
 

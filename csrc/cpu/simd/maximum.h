@@ -7,125 +7,190 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
-// For 2-D cells whose samples are whole, consecutive pixels.
-template <class T, class P = Sum<T>>
-void max_of_pixels(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P* tile) {
-  const int pitch = tile_pitch(source);
-  const Runs<P> rows = taps.rows, columns = taps.columns;
-  const int64_t stride = source.column_stride;
-  for_each_reader<T>(source, [&](const auto& read, int lane) {
-    using Value = decltype(read(nullptr));
-    P* out = tile + lane;
-    for (int64_t row = cells.top; row < cells.bottom; ++row) {
-      const int64_t height = rows.starts[row + 1] - rows.starts[row];
-      for (int64_t cell = cells.left; cell < cells.right; ++cell, out += pitch) {
-        const int64_t width = columns.starts[cell + 1] - columns.starts[cell];
-        if (width == 0 || height == 0) {
-          Value::all(0).store(out);
-          continue;
-        }
-        const int64_t top = rows.taps[rows.starts[row]].index;
-        const int64_t left = columns.taps[columns.starts[cell]].index * stride;
-        Value best = Value::all(-INFINITY);
-        for (int64_t y = top; y < top + height; ++y) {
-          const T* first = read.data + (row_offset(source, y) + left);
-          for (int64_t x = 0; x < width; ++x) {
-            const Value pixel = read(first + x * stride);
-            for (int i = 0; i < Value::kVectors; ++i) {
-              best.part[i] = Vec<P>::max(pixel.part[i], best.part[i]);
-            }
-          }
-        }
-        best.store(out);
-      }
-    }
-  });
-}
-
-// The source rows that a sample blends, given its depth and height taps.
+// The samples of one cell along one axis.
 template <class P>
-struct SampleRows {
-  Tap<P> taps[4];
-  int count = 0;
+struct SampleRun {
+  const Tap<P>*first, *last;
 
-  ROI_INLINE SampleRows(const Tap<P>& z, const Tap<P>& y, int64_t height) {
-    if (z.index < 0 || y.index < 0) return;
-    for (int dz = 0; dz <= (z.weight != 0); ++dz) {
-      for (int dy = 0; dy <= (y.weight != 0); ++dy) {
-        taps[count++] = {(z.index + dz) * height + y.index + dy,
-                         (dz ? z.weight : 1 - z.weight) * (dy ? y.weight : 1 - y.weight)};
-      }
-    }
+  ROI_INLINE SampleRun(const Runs<P>& runs, int64_t cell)
+      : first(runs.taps + runs.starts[cell]), last(runs.taps + runs.starts[cell + 1]) {}
+  ROI_INLINE const Tap<P>* begin() const { return first; }
+  ROI_INLINE const Tap<P>* end() const { return last; }
+};
+
+template <class P>
+struct Cell {
+  SampleRun<P> depth, rows, columns;
+  ROI_INLINE bool empty() const {
+    return depth.first == depth.last || rows.first == rows.last || columns.first == columns.last;
   }
 };
 
-template <class P, int N>
-struct Contest {
-  Block<P, N> best = Block<P, N>::all(0);
-  Block<P, N> where[3] = {Block<P, N>::all(-1), Block<P, N>::all(-1), Block<P, N>::all(-1)};
-  bool started = false;
-
-  ROI_INLINE void enter(const Block<P, N>& value, const P* position, bool track) {
-    using V = Vec<P>;
-    for (int axis = 0; track && axis < 3; ++axis) {
-      const V here = V::all(position[axis]);
-      for (int i = 0; i < N; ++i) {
-        V& winner = where[axis].part[i];
-        winner = started ? V::if_beats(value.part[i], best.part[i], here, winner) : here;
-      }
+// Calls visit(cell, offset in the tile).
+template <class P, class Visit>
+ROI_INLINE void for_each_cell(const BoxTaps<P>& taps, const Rect& cells, int cell_height, int pitch,
+                              Visit visit) {
+  int64_t at = 0;
+  for (int64_t row = cells.top; row < cells.bottom; ++row) {
+    const SampleRun<P> depth(taps.depth, row / cell_height), rows(taps.rows, row % cell_height);
+    for (int64_t column = cells.left; column < cells.right; ++column, at += pitch) {
+      visit(Cell<P>{depth, rows, {taps.columns, column}}, at);
     }
-    for (int i = 0; i < N; ++i) {
-      best.part[i] = started ? V::max(value.part[i], best.part[i]) : value.part[i];
-    }
-    started = true;
   }
+}
+
+// A sample with the source rows that it blends; none if it lies outside the map.
+template <class P>
+struct Candidate {
+  Tap<P> z, y, x;
+  Tap<P> rows[4];
+  int row_count;
 };
 
-template <class Reader, class P>
-void max_of_cell(const Reader& read, const Source& source, const BoxTaps<P>& taps,
-                 const int64_t* cell, P* out, P* winners, int64_t tile_size) {
-  using Value = typename Reader::Value;
-  const auto position = [](const Tap<P>& tap) { return static_cast<P>(tap.index) + tap.weight; };
-  Contest<P, Value::kVectors> contest;
-  for (int64_t d = taps.depth.starts[cell[0]]; d < taps.depth.starts[cell[0] + 1]; ++d) {
-    for (int64_t r = taps.rows.starts[cell[1]]; r < taps.rows.starts[cell[1] + 1]; ++r) {
-      const Tap<P>&z = taps.depth.taps[d], &y = taps.rows.taps[r];
-      const SampleRows<P> rows(z, y, source.height);
-      const RowBlend<P, 0> blend{source, rows.taps, rows.count};
-      for (int64_t c = taps.columns.starts[cell[2]]; c < taps.columns.starts[cell[2] + 1]; ++c) {
-        const Tap<P>& x = taps.columns.taps[c];
-        Value value = Value::all(0);
-        if (rows.count > 0 && x.index >= 0) {
-          value = blend(read, x.index * source.column_stride) * Vec<P>::all(1 - x.weight);
-          if (x.weight != 0) {
-            value.add(blend(read, (x.index + 1) * source.column_stride), Vec<P>::all(x.weight));
+// Calls visit(value, candidate) for each sample of a cell, in order.
+template <bool kWholePixels, class Reader, class P, class Visit>
+ROI_INLINE void for_each_candidate(const Reader& read, const Source& source, const Cell<P>& cell,
+                                   Visit visit) {
+  using V = Vec<P>;
+  const int64_t stride = source.column_stride;
+  if constexpr (kWholePixels) {
+    for (const Tap<P>& y : cell.rows) {
+      const auto* row = read.data + row_offset(source, y.index);
+      for (const Tap<P>& x : cell.columns) {
+        visit(read(row + x.index * stride),
+              Candidate<P>{{0, 0}, y, {x.index, 0}, {{y.index, 1}}, 1});
+      }
+    }
+  } else {
+    for (const Tap<P>& z : cell.depth) {
+      for (const Tap<P>& y : cell.rows) {
+        Candidate<P> candidate{z, y, {}, {}, 0};
+        int count = 0;
+        for (int dz = 0; z.index >= 0 && y.index >= 0 && dz <= (z.weight != 0); ++dz) {
+          for (int dy = 0; dy <= (y.weight != 0); ++dy) {
+            candidate.rows[count++] = {
+                (z.index + dz) * source.height + y.index + dy,
+                (dz ? z.weight : 1 - z.weight) * (dy ? y.weight : 1 - y.weight)};
           }
         }
-        const P here[3] = {position(z), position(y), position(x)};
-        contest.enter(value, here, winners != nullptr);
+        const RowBlend<P, 0> blend{source, candidate.rows, count};
+        for (const Tap<P>& x : cell.columns) {
+          candidate.x = x;
+          candidate.row_count = x.index >= 0 ? count : 0;
+          auto value = Reader::Value::all(0);
+          for (int dx = 0; candidate.row_count && dx <= (x.weight != 0); ++dx) {
+            value.add(blend(read, (x.index + dx) * stride), V::all(dx ? x.weight : 1 - x.weight));
+          }
+          visit(value, candidate);
+        }
       }
     }
   }
-  contest.best.store(out);
-  for (int axis = 0; winners && axis < 3; ++axis) {
-    contest.where[axis].store(winners + axis * tile_size);
+}
+
+template <bool kWholePixels, class Reader, class P>
+ROI_INLINE auto largest(const Reader& read, const Source& source, const Cell<P>& cell) {
+  using Value = typename Reader::Value;
+  Value best = Value::all(cell.empty() ? 0 : -INFINITY);
+  for_each_candidate<kWholePixels>(read, source, cell,
+                                   [&](const Value& value, const Candidate<P>&) {
+                                     for (int i = 0; i < Value::kVectors; ++i)
+                                       best.part[i] = Vec<P>::max(value.part[i], best.part[i]);
+                                   });
+  return best;
+}
+
+// Calls visit(share, candidate), where `share` is `prize` in the lanes that the candidate wins and
+// 0 in the others.
+template <bool kWholePixels, class Reader, class P, class Value, class Visit>
+ROI_INLINE void award(const Reader& read, const Source& source, const Cell<P>& cell, Value prize,
+                      Visit visit) {
+  using V = Vec<P>;
+  const Value best = largest<kWholePixels>(read, source, cell);
+  for_each_candidate<kWholePixels>(
+      read, source, cell, [&](const Value& value, const Candidate<P>& candidate) {
+        Value share;
+        for (int i = 0; i < Value::kVectors; ++i) {
+          share.part[i] = V::if_beats(best.part[i], value.part[i], V::all(0), prize.part[i]);
+          prize.part[i] = V::if_beats(best.part[i], value.part[i], prize.part[i], V::all(0));
+        }
+        visit(share, candidate);
+      });
+}
+
+// Only second derivatives need this, so it takes the one reader that suits every source.
+template <class T, class P>
+void locate(const Source& source, const BoxTaps<P>& taps, const Rect& cells, int cell_height,
+            P* winners) {
+  using Value = Block<P, 1>;
+  const int pitch = tile_pitch(source);
+  const int64_t size = (cells.bottom - cells.top) * (cells.right - cells.left) * pitch;
+  for (int lane = 0; lane < source.channels; lane += kLanes) {
+    const auto read = StridedReader<T>::of(source, lane);
+    for_each_cell(taps, cells, cell_height, pitch, [&](const Cell<P>& cell, int64_t at) {
+      const Value none = Value::all(cell.empty() ? -1 : 0);
+      Value where[3] = {none, none, none};
+      award<false>(
+          read, source, cell, Value::all(1), [&](const Value& won, const Candidate<P>& candidate) {
+            const Tap<P> position[3] = {candidate.z, candidate.y, candidate.x};
+            for (int axis = 0; axis < 3; ++axis) {
+              where[axis].add(
+                  won, Vec<P>::all(static_cast<P>(position[axis].index) + position[axis].weight));
+            }
+          });
+      for (int axis = 0; axis < 3; ++axis) where[axis].store(winners + axis * size + at + lane);
+    });
   }
 }
 
 template <class T, class P = Sum<T>>
-void max_of_samples(const Source& source, const BoxTaps<P>& taps, const Rect& cells,
-                    int cell_height, P* tile, P* winners) {
-  const int pitch = tile_pitch(source);
-  const int64_t tile_size = (cells.bottom - cells.top) * (cells.right - cells.left) * pitch;
+void maximum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, Candidates candidates,
+             P* tile, P* winners) {
   for_each_reader<T>(source, [&](const auto& read, int lane) {
-    int64_t at = lane;
-    for (int64_t row = cells.top; row < cells.bottom; ++row) {
-      int64_t cell[3] = {row / cell_height, row % cell_height, cells.left};
-      for (; cell[2] < cells.right; ++cell[2], at += pitch) {
-        max_of_cell(read, source, taps, cell, tile + at, winners ? winners + at : nullptr,
-                    tile_size);
+    const Source own = source;  // a copy, which the stores cannot alias
+    for_each_cell(taps, cells, candidates.cell_height, tile_pitch(own),
+                  [&](const Cell<P>& cell, int64_t at) {
+                    const auto best = candidates.whole_pixels ? largest<true>(read, own, cell)
+                                                              : largest<false>(read, own, cell);
+                    best.store(tile + at + lane);
+                  });
+  });
+  if (winners) locate<T>(source, taps, cells, candidates.cell_height, winners);
+}
+
+template <bool kWholePixels, class Reader, class P>
+void spread_to_maximum(const Reader read, const Source source, const Cell<P> cell,
+                       const P* gradient, const Sink<P> sink) {
+  using Value = typename Reader::Value;
+  const Rect window = sink.window;
+  const auto add = [&](const Value& share, const Candidate<P>& candidate) {
+    const Tap<P> x = candidate.x;
+    for (int r = 0; r < candidate.row_count; ++r) {
+      const Tap<P> row = candidate.rows[r];
+      for (int dx = 0;
+           row.index >= window.top && row.index < window.bottom && dx <= (x.weight != 0); ++dx) {
+        if (x.index + dx < window.left || x.index + dx >= window.right) continue;
+        const int64_t pixel =
+            (row.index - window.top) * (window.right - window.left) + x.index + dx - window.left;
+        add_to(sink.data + pixel * sink.pitch, share,
+               Vec<P>::all(row.weight * (dx ? x.weight : 1 - x.weight)));
       }
     }
+  };
+  award<kWholePixels>(read, source, cell, Value::load(gradient), add);
+}
+
+template <class T, class P = Sum<T>>
+void spread_to_maxima(const Source& source, const BoxTaps<P>& taps, const Rect& cells,
+                      Candidates candidates, const P* tile, const Sink<P>& sink) {
+  for_each_reader<T>(source, [&](auto read, int lane) {
+    using Reader = decltype(read);
+    const auto kernel = candidates.whole_pixels ? spread_to_maximum<true, Reader, P>
+                                                : spread_to_maximum<false, Reader, P>;
+    for_each_cell(
+        taps, cells, candidates.cell_height, sink.pitch, [&](const Cell<P>& cell, int64_t at) {
+          kernel(read, source, cell, tile + at + lane, {sink.data + lane, sink.window, sink.pitch});
+        });
   });
 }
 

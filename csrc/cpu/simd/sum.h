@@ -8,11 +8,15 @@ namespace roi_ops::cpu::ROI_ISA {
 
 template <class Reader, class Blend, class P>
 void sum_row(const Reader read, const Blend blend, int64_t column_stride, const Runs<P> columns,
-             int64_t left, int64_t right, P fill, P* out, int pitch) {
+             int64_t left, int64_t right, P fill, P* out, int pitch,
+             const Destination destination) {
   using Value = typename Reader::Value;
   const Tap<P>* tap = columns.taps + columns.starts[left];
   for (int64_t cell = left; cell < right; ++cell, out += pitch) {
     const Tap<P>* end = columns.taps + columns.starts[cell + 1];
+    const int64_t ahead = (cell - left) * destination.bytes_per_cell;
+    for (size_t line = 0; line < sizeof(Value); line += kCacheLine)
+      prefetch(destination.data, ahead + line);
     if (tap == end) {
       Value::all(fill).store(out);
       continue;
@@ -24,7 +28,8 @@ void sum_row(const Reader read, const Blend blend, int64_t column_stride, const 
 }
 
 template <class T, class P = Sum<T>>
-void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill, P* tile) {
+void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill, P* tile,
+         Destination destination) {
   const int pitch = tile_pitch(source);
   const int64_t width = cells.right - cells.left;
   for_each_reader<T>(source, [&](const auto& read, int lane) {
@@ -37,7 +42,10 @@ void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill
       }
       with_row_blend(source, taps.rows, row, [&](const auto& blend) {
         sum_row(read, blend, source.column_stride, taps.columns, cells.left, cells.right, fill, out,
-                pitch);
+                pitch,
+                {destination.data + (row - cells.top) * width * destination.bytes_per_cell +
+                     lane * sizeof(P),
+                 destination.bytes_per_cell});
       });
     }
   });
@@ -64,16 +72,22 @@ void sum_points(const Source& source, const Point<P>* points, int count, P* tile
 // Here the lanes are neighbouring elements of a row, not channels.
 template <class T, class P = Sum<T>>
 void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* line,
-                int64_t line_pitch) {
+                int64_t line_pitch, int64_t bytes_ahead) {
   const T* data = static_cast<const T*>(source.data);
   const int64_t count = area.right - area.left, left = area.left, stride = source.column_stride;
   for (int64_t row = area.top; row < area.bottom; ++row, line += line_pitch) {
-    with_row_blend(source, rows, row, [=](const auto blend) {
+    with_row_blend(source, rows, row, [=, &source, &rows](const auto blend) {
       if (stride != 1 || count < kLanes) {
         for (int64_t x = 0; x < count; x += kLanes) {
           blend(StridedReader<T>(data, stride, count - x), (left + x) * stride).store(line + x);
         }
         return;
+      }
+      const int64_t last_byte = count * sizeof(T) - 1;
+      for (int64_t i = rows.starts[row]; bytes_ahead && i < rows.starts[row + 1]; ++i) {
+        const T* first = data + row_offset(source, rows.taps[i].index) + left;
+        for (int64_t at = 0; at < last_byte; at += kCacheLine) prefetch(first, bytes_ahead + at);
+        prefetch(first, bytes_ahead + last_byte);
       }
       int64_t x = 0;
       for (; x + 4 * kLanes <= count; x += 4 * kLanes) {

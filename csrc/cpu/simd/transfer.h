@@ -17,11 +17,13 @@ void load_tile(const Patch& patch, P* tile, int pitch) {
   const int64_t channel_stride = patch.channel_stride, pixel_stride = patch.pixel_stride;
   const int64_t channels = patch.channels, pixels = patch.pixels;
   const T* from = static_cast<const T*>(patch.data);
+  const int64_t ahead = patch.bytes_ahead;
   int64_t done = 0;
   if (channel_stride == 1) {
     done = channels / kLanes * kLanes;
     for (int64_t p = 0; p < pixels; ++p) {
       for (int64_t c = 0; c < done; c += kLanes) {
+        if (ahead) prefetch(from + p * pixel_stride + c, ahead);
         V::load(from + p * pixel_stride + c).store(tile + p * pitch + c);
       }
     }
@@ -33,6 +35,9 @@ void load_tile(const Patch& patch, P* tile, int pitch) {
     if (pixel_stride == 1 && pixels >= kLanes) {
       if (count == kLanes) {
         for_each_vector(pixels, [&](int64_t p) {
+          const bool new_line = (p * sizeof(T)) % kCacheLine == 0 || p + kLanes == pixels;
+          for (int c = 0; ahead && new_line && c < kLanes; ++c)
+            prefetch(first + c * channel_stride + p + (p ? kLanes - 1 : 0), ahead);
           V::transpose(first + p, channel_stride, to + p * pitch, pitch);
         });
         continue;

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._options import Boxes, Mode, Options
-from .._tensors import zeroed_sums
+from .._tensors import find_winners, zeroed_sums
 from . import points
 from .chunks import BUDGET, Chunk, check, chunks, classify, split
 from .grid import Block, Grid, low_end_column
@@ -92,13 +92,14 @@ class PortableBackend:
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        winners: Tensor | None,
+        guide: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
         check(maps, boxes)
         with zeroed_sums(maps) as sums:
-            if winners is not None:
+            if guide is not None:
+                winners = find_winners(self.sample, guide, boxes, options)
                 _spread_to_winners(sums[0], crops, winners, boxes.indices)
                 return
             for chunk in chunks(maps, boxes, crops.shape[1], options):
