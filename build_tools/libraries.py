@@ -20,6 +20,9 @@ SUFFIX = ".dll" if WINDOWS else ".so"
 OLDEST_TORCH = (2, 10)
 TARGET_VERSION = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 
+# The C++ runtime comes first: libtorch_cpu exports parts of its own copy, and an upgrade may not.
+TORCH_LIBRARIES = ("-lstdc++", "-ltorch_cpu")
+
 # A binary for x.0 runs on every x.y card, and the newest also goes in as PTX for later cards.
 COMMON_CARDS = (70, 75, 80, 90, 100, 120)
 CARD_NAMES = {
@@ -55,7 +58,7 @@ def link_flags(build: Build, torch: Torch) -> list[str]:
     folder = torch.root / "lib"
     if build.compiler.is_msvc:
         return ["/LD", str(folder / "torch_cpu.lib")]
-    return ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), f"-L{folder}", "-ltorch_cpu"]
+    return ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), f"-L{folder}", *TORCH_LIBRARIES]
 
 
 def add_cpu_engine(build: Build, extra: Sequence[str] = ()) -> list[Path]:
@@ -116,7 +119,11 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
     else:
         host_flags = "-fPIC,-fvisibility=hidden,-Wall"
         # libtorch brings in libtorch_cuda where it runs, so a CPU torch can build this too.
-        torch_libraries = ["-Xlinker=--no-as-needed,--exclude-libs=ALL", "-ltorch", "-ltorch_cpu"]
+        torch_libraries = [
+            "-Xlinker=--no-as-needed,--exclude-libs=ALL",
+            *TORCH_LIBRARIES,
+            "-ltorch",
+        ]
     cards = architecture_flags(nvcc, os.environ.get("TORCH_CUDA_ARCH_LIST"))
     flags = ["-std=c++17", "-O3", "-fmad=false", f"-Xcompiler={host_flags}", f"-I{CSRC}", *cards]
     objects = []

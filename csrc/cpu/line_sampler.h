@@ -36,7 +36,7 @@ class LineSampler {
   }
 
  private:
-  static constexpr int64_t kShrink = 3;
+  static constexpr int64_t kShrink = 6;
 
   // Fills the rows of cells that have no taps, and visits the others in batches.
   template <class Visit>
@@ -103,7 +103,7 @@ class LineSampler {
     const int64_t right = std::lower_bound(starts, starts + width, starts[width]) - starts;
     const auto sample_group = [&](int64_t group, int64_t top, int64_t bottom) {
       const View out(crops, box.number, group * together, together);
-      for_each_batch(taps.rows, out, {top, bottom, 0, width}, line_batch(crops),
+      for_each_batch(taps.rows, out, {top, bottom, 0, width}, line_batch(crops, together),
                      [&](const Rect& cells) {
                        if (right - left < width) fill_empty(out, cells);
                        sample_rows(box, taps, group * together, together,

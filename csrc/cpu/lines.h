@@ -7,8 +7,6 @@
 
 namespace roi_ops::cpu {
 
-constexpr int kLineBatch = 2 * kLanes;
-
 // Longer lines would outgrow a thread's scratch.
 constexpr int64_t kMaxLineLength = 1 << 16;
 
@@ -64,9 +62,10 @@ inline Patch rows_as_lanes(const View& crops, const Rect& cells) {
           0};
 }
 
-// A patch has one stride between its rows, which a volume's slices may break.
-inline int64_t line_batch(const Array& crops) {
-  return View(crops, 0, 0, 1).slice_gap ? 1 : kLineBatch;
+// Rows of cells to handle at once. Shared lines are longer, so fewer of them fit the cache.
+inline int64_t line_batch(const Array& crops, int64_t channels_per_line) {
+  if (View(crops, 0, 0, 1).slice_gap) return 1;  // a patch has one stride between its rows
+  return channels_per_line > 1 ? kLanes : 2 * kLanes;
 }
 
 template <class P>

@@ -88,7 +88,7 @@ void Plan<W>::measure_boxes(Threads threads) {
 template <class W>
 void Plan<W>::order_boxes() {
   struct Key {
-    int64_t map, top;
+    int64_t map, band, left;
     const Box* box;
   };
   std::vector<Key> keys;
@@ -97,13 +97,14 @@ void Plan<W>::order_boxes() {
   for (const Box& box : boxes_) {
     const bool live = box.footprint.pixels > 0;
     const int64_t map = box.place.level * problem_.levels[0].map.count + box.place.image;
-    keys.push_back({live ? map : idle, box.footprint.rect.top, &box});
+    keys.push_back(
+        {live ? map : idle, box.footprint.rect.top / kBandRows, box.footprint.rect.left, &box});
     live_count_ += live;
     work_ +=
         std::min<double>(box.footprint.taps, 1e18) * static_cast<double>(problem_.crops.channels);
   }
   std::sort(keys.begin(), keys.end(), [](const Key& a, const Key& b) {
-    return std::tie(a.map, a.top, a.box) < std::tie(b.map, b.top, b.box);
+    return std::tie(a.map, a.band, a.left, a.box) < std::tie(b.map, b.band, b.left, b.box);
   });
   order_.reserve(keys.size());
   for (const Key& key : keys) order_.push_back(key.box);

@@ -38,7 +38,7 @@ class Plan {
   // A box's taps, worked out again in `spare` if they were not kept. Rotated boxes have none.
   BoxTaps<W> taps(const Box& box, TapTable<W>& spare) const;
 
-  // The boxes that weigh a pixel, by level, image, top row and number.
+  // The boxes that weigh a pixel, by level, image, band, left column and number.
   Range live() const { return {order_.data(), order_.data() + live_count_}; }
   Range live_on(int level, int64_t image) const;
   Range idle() const { return {order_.data() + live_count_, order_.data() + order_.size()}; }

@@ -18,10 +18,11 @@ struct Windows {
 };
 
 template <class P>
-Windows cut_into_windows(const Problem& problem, const Array& map, int threads) {
+Windows cut_into_windows(const Problem& problem, const Array& map, int64_t wanted_rows,
+                         int threads) {
   if (element_count(map) == 0) return {};
-  // Windows the size of a second-level cache, but not so flat that most cells straddle two.
-  constexpr int64_t kWindowBytes = 512 << 10, kMinRows = 16, kMaxColumns = 4096;
+  // Windows that stay in the cache, but not so flat that most cells straddle two.
+  constexpr int64_t kWindowBytes = 1 << 20, kMaxWindowBytes = 16 << 20, kMaxColumns = 4096;
   const Rect all = whole(map);
   Windows cut{};
   cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
@@ -30,12 +31,13 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int threads) 
   cut.across = divide_up(all.right, cut.columns);
   const int64_t pitch =
       cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0).channels);
-  const int64_t rows_in_cache = kWindowBytes / (cut.columns * pitch * int64_t{sizeof(P)});
+  const int64_t row_bytes = cut.columns * pitch * int64_t{sizeof(P)};
+  const int64_t rows =
+      std::clamp(wanted_rows, kWindowBytes / row_bytes, kMaxWindowBytes / row_bytes);
   const int64_t jobs_per_band = map.count * cut.slices * cut.across;
   const int64_t bands_for_threads =
       threads == 1 ? 1 : divide_up(int64_t{threads} * 4, jobs_per_band);
-  const int64_t bands =
-      std::max(divide_up(all.bottom, std::max(rows_in_cache, kMinRows)), bands_for_threads);
+  const int64_t bands = std::max(divide_up(all.bottom, rows), bands_for_threads);
   cut.rows = divide_up(all.bottom, bands);
   cut.down = divide_up(all.bottom, cut.rows);
   cut.jobs = jobs_per_band * cut.down;
@@ -95,19 +97,19 @@ class Spreader {
  private:
   void write_window(const typename Plan<P>::Range& boxes, const Slice& slice, const View& out,
                     const Rect& window, bool by_lines) {
-    Rect touched{window.bottom, window.bottom, window.left, window.right};
+    Rect touched{window.bottom, window.top, window.left, window.right};
     visitors_.clear();
     for (const Box* box : boxes) {
       const Rect& rect = box->footprint.rect;
-      if (rect.top >= window.bottom) break;
+      if (rect.top >= window.bottom + kBandRows) break;
       if (!overlap(rect, window)) continue;
-      if (visitors_.empty()) touched.top = touched.bottom = std::max(rect.top, window.top);
+      touched.top = std::min(touched.top, std::max(rect.top, window.top));
       touched.bottom = std::max(touched.bottom, std::min(rect.bottom, window.bottom));
       visitors_.push_back(box);
     }
+    if (visitors_.empty()) return fill(toolkit_.map, P(0), out, window);
     fill(toolkit_.map, P(0), out, {window.top, touched.top, window.left, window.right});
     fill(toolkit_.map, P(0), out, {touched.bottom, window.bottom, window.left, window.right});
-    if (visitors_.empty()) return;
 
     const int pitch = by_lines ? static_cast<int>(slice.channels) : pitch_for(slice.channels);
     const Sink<P> sink{sums_.get(area_of(touched) * pitch), touched, pitch};
@@ -182,10 +184,8 @@ class Spreader {
     const View map = slice.of_map(problem_.guide, visitors_[0]->place.image);
     const RingShape shape =
         ring_shape(typename Plan<P>::Range{visitors_.data(), visitors_.data() + visitors_.size()});
-    const bool packs = map.channel_stride != 1 &&
-                       ring_fits<P>(shape.tallest_box, width_of(shape.window), map.channels);
-    const Source source =
-        packs ? ring_.open(toolkit_.map, map, shape.window, shape.tallest_box) : map.source();
+    const bool packs = map.channel_stride != 1 && ring_fits<P>(shape, map.channels);
+    const Source source = packs ? ring_.open(toolkit_.map, map, shape) : map.source();
     const Candidates candidates = candidates_of(problem_);
     for_each_visitor([&](const Box& box) {
       const BoxTaps<P> taps = plan_.taps(box, spare_);
@@ -216,7 +216,8 @@ class Spreader {
     const BoxTaps<P> taps = plan_.taps(box, spare_);
     const bool dense = weighs_most_columns(problem_, taps, box.footprint.rect);
     for_rows_that_reach(
-        taps, slice.cells, sink.window, line_batch(problem_.crops), [&](const Rect& cells) {
+        taps, slice.cells, sink.window, line_batch(problem_.crops, sink.pitch),
+        [&](const Rect& cells) {
           const int pitch = pitch_for(height_of(cells));
           const int64_t size = width_of(cells) * pitch;
           P* tiles = scratch_.tile.get(size * slice.channels);
@@ -299,10 +300,18 @@ void spread_as(const Problem& problem, const InstructionSet& kernels, Threads th
   for (int level = 0; level < problem.level_count; ++level)
     work += element_count(problem.levels[level].map);
   threads = threads_for(threads, work);
+  int64_t wanted_rows = 16;
+  if (problem.mode == Mode::Max) {  // every window that a cell reaches searches all of it again
+    for (const auto* box : plan.live()) {
+      wanted_rows =
+          std::max(wanted_rows, 2 * height_of(box->footprint.rect) / whole(problem.crops).bottom);
+    }
+  }
   Windows cuts[kMaxLevels];
   int64_t jobs = 0;
   for (int level = 0; level < problem.level_count; ++level) {
-    cuts[level] = cut_into_windows<P>(problem, problem.levels[level].map, threads.count);
+    cuts[level] =
+        cut_into_windows<P>(problem, problem.levels[level].map, wanted_rows, threads.count);
     jobs += cuts[level].jobs;
   }
   // Threads claim neighbouring jobs together, or they would queue on the same fresh pages.

@@ -30,19 +30,21 @@ inline bool read_in_place(const Problem& problem, int level) {
 
 template <class P, class Range>
 bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
-  if (boxes.size() < 2 || read_in_place(problem, (*boxes.first)->place.level)) return false;
-  // Whole rows stream from memory, while each row of a lone box misses the cache.
-  constexpr double kLoneBoxPenalty = 3;
+  if (boxes.size() < 2) return false;
+  // What a pixel costs a box on its own, against packing it once for all. Whole rows stream from
+  // memory while a lone box's rows miss the cache; a map read in place gains only from much reuse.
+  const double relative_cost = read_in_place(problem, (*boxes.first)->place.level) ? 0.125 : 3;
   double cost_alone = 0;
   for (const auto* box : boxes) {
     cost_alone +=
-        kLoneBoxPenalty * std::min(box->footprint.pixels, kGatherCost * box->footprint.taps);
+        relative_cost * std::min(box->footprint.pixels, kGatherCost * box->footprint.taps);
   }
-  if (problem.mode == Mode::PositionSensitive)
+  if (problem.mode == Mode::PositionSensitive) {
     cost_alone /= static_cast<double>(area_of(whole(problem.crops)));
+  }
   const RingShape shape = ring_shape(boxes);
   return static_cast<double>(area_of(shape.window)) <= cost_alone &&
-         ring_fits<P>(shape.tallest_box, width_of(shape.window), problem.crops.channels);
+         ring_fits<P>(shape, problem.crops.channels);
 }
 
 struct SweepRules {
@@ -126,8 +128,7 @@ class Sweeper {
   void run_shared(const Sweep<W>& sweep, Visit visit) {
     const RingShape shape = ring_shape(sweep.boxes);
     for_each_slice(problem_, sweep, [&](const Slice& slice) {
-      const Source source = ring_.open(toolkit_.map, map_view(**sweep.boxes.first, slice),
-                                       shape.window, shape.tallest_box);
+      const Source source = ring_.open(toolkit_.map, map_view(**sweep.boxes.first, slice), shape);
       for (auto box = sweep.boxes.first; box != sweep.boxes.last; ++box) {
         run_tiles(**box, *box[box + 1 != sweep.boxes.last], taps(**box), slice, source, true,
                   visit);
@@ -138,15 +139,14 @@ class Sweeper {
   template <class Visit>
   void run_alone(const Sweep<W>& sweep, const Box& box, const BoxTaps<W>& taps, Visit visit) {
     const Footprint& footprint = box.footprint;
-    const Rect& rect = footprint.rect;
+    const RingShape shape{footprint.rect, height_of(footprint.rect)};
     const bool packs = problem_.mode != Mode::PositionSensitive &&
                        !read_in_place(problem_, box.place.level) &&
                        footprint.pixels <= kGatherCost * footprint.taps &&
-                       ring_fits<P>(height_of(rect), width_of(rect), problem_.crops.channels);
+                       ring_fits<P>(shape, problem_.crops.channels);
     for_each_slice(problem_, sweep, [&](const Slice& slice) {
       const View map = map_view(box, slice);
-      const Source source =
-          packs ? ring_.open(toolkit_.map, map, rect, height_of(rect)) : map.source();
+      const Source source = packs ? ring_.open(toolkit_.map, map, shape) : map.source();
       run_tiles(box, box, taps, slice, source, packs, visit);
     });
   }

@@ -92,11 +92,14 @@ class TapTable {
  private:
   using N = typename Weight<W>::Number;
 
-  Span add_axis(const Problem& problem, const Axis<N>& axis, int cells) {
+  Span add_axis(const Problem& problem, const Axis<N> axis, int cells) {
     Span span{axis.length, 0};
     const auto weighs = [&](int pixel, N) { span.include(pixel); };
     const auto append = [&](int pixel, N weight) {
-      taps_.push_back({pixel, Weight<W>::from(weight)});
+      Tap<W>& tap =
+          taps_.emplace_back();  // a temporary would be read back wider than it was written
+      tap.index = pixel;
+      tap.weight = Weight<W>::from(weight);
     };
     for (int cell = 0; cell < cells; ++cell) {
       starts_.push_back(static_cast<int64_t>(taps_.size()));
@@ -154,18 +157,21 @@ Footprint rotated_footprint(const Problem& problem, int64_t box, int level) {
 template <class P, class Apply>
 void for_each_batch_of_points(const RotatedBox<P>& box, const Rect& cells, const Rect pixels,
                               Apply apply) {
-  constexpr int kBatch = 1024;
-  Point<P> points[kBatch];
+  constexpr int kBatch = 512;
+  Point<P> points[2 * kBatch];
   int count = 0, cell = 0;
   for (int64_t row = cells.top; row < cells.bottom; ++row) {
     for (int64_t column = cells.left; column < cells.right; ++column, ++cell) {
+      // A cell is cut at the same places whatever came before it, so that its sum keeps its bits.
+      int64_t of_cell = 0;
       for_each_tap(
           box, static_cast<int>(row), static_cast<int>(column), [&](int y, int x, P weight) {
             if (y < pixels.top || y >= pixels.bottom || x < pixels.left || x >= pixels.right)
               return;
             points[count++] = {cell, y, x, weight};
-            if (count == kBatch) apply(points, std::exchange(count, 0));
+            if (++of_cell % kBatch == 0) apply(points, std::exchange(count, 0));
           });
+      if (count >= kBatch) apply(points, std::exchange(count, 0));
     }
   }
   if (count > 0) apply(points, count);

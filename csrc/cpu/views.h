@@ -11,6 +11,10 @@ namespace roi_ops::cpu {
 // Cells in a tile: with kTileChannels of float32, about what a first-level cache holds.
 constexpr int64_t kTileCells = 256;
 
+// Boxes are visited in bands of this many top rows, and from left to right within a band, so that
+// neighbours find each other's pixels in the cache.
+constexpr int64_t kBandRows = 16;
+
 inline int64_t height_of(const Rect& rect) { return rect.bottom - rect.top; }
 inline int64_t width_of(const Rect& rect) { return rect.right - rect.left; }
 inline int64_t area_of(const Rect& rect) { return height_of(rect) * width_of(rect); }

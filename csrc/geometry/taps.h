@@ -29,6 +29,7 @@ ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Emit&& emit) {
   N weight(0), next_weight(0);
   for (int i = 0; i < run.count; ++i) {
     const Sample<N> sample = sample_at(axis, cell, run, reversed ? run.count - 1 - i : i);
+    if (run.count == 1) return for_each_tap(sample, axis.length, emit);
     if (!sample.inside) continue;
     if (sample.pixel > pixel) {
       const bool adjacent = sample.pixel == pixel + 1;

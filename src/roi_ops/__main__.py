@@ -64,9 +64,8 @@ def _describe_drop_in() -> str:
 
 def _main() -> int:
     print(f"roi-ops    {__version__}")
-    print(
-        f"torch      {torch.__version__} (CUDA {torch.version.cuda}), {torch.get_num_threads()} threads"
-    )
+    print(f"torch      {torch.__version__}, CUDA {torch.version.cuda}")
+    print(f"threads    {torch.get_num_threads()}")
     print(f"python     {platform.python_version()} on {platform.platform()}")
     print(f"roi_align  {_describe_drop_in()}")
     devices, failed = _devices(), False

@@ -71,7 +71,7 @@ class _Sample(Op):
 
 
 class _Spread(Op):
-    """The gradient of the crops, and for a maximum the map as a guide, to the gradients of the maps."""
+    """The gradient of the crops, and for a maximum its guide, to the gradients of the maps."""
 
     folds_batch_into_channels = True
 

@@ -11,11 +11,14 @@ from torch.fx import Proxy
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_HOLDS_NO_PROXY = frozenset((torch.Tensor, int, float, bool, str))
 _is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
 
 
 def _find_proxy(values: Any) -> Proxy | None:
     for value in values:
+        if type(value) in _HOLDS_NO_PROXY:
+            continue
         if isinstance(value, Proxy):
             return value
         if isinstance(value, dict):

@@ -88,7 +88,8 @@ class RotatedGrid(Grid):
     def _make_axes(self, columns: Sequence[Tensor]) -> Sequence[Axis]:
         (height, width), scale = self.lengths, self.scales[0]
         self.x, self.y = columns[0] * scale - 0.5, columns[1] * scale - 0.5
-        radians = torch.fmod(columns[4], 360) * (math.pi / 180)
+        wide = torch.float32 if self.x.device.type == "mps" else torch.float64  # MPS has no float64
+        radians = (torch.fmod(columns[4].to(wide), 360) * math.pi / 180).to(self.x.dtype)
         self.sine, self.cosine = radians.sin(), radians.cos()
         half_x, half_y = (width + 1) / 2, (height + 1) / 2
         self.sides = []

@@ -73,7 +73,7 @@ def block_sums(
 def block_candidates(
     view: Tensor, leading: Sequence[Tensor], grid: Grid, block: Block
 ) -> tuple[Tensor, Tensor]:
-    """The samples' values, [boxes, *cells, samples, channels], -inf for padding; and which exist."""
+    """[boxes, *cells, samples, channels] of values, -inf for padding; and which samples exist."""
     samples = [each._replace(mass=each.mass.sign()) for each in grid.samples(block)]
     exists = grid.exists(block)[..., None]
     values = torch.where(exists, interpolate(view, leading, samples), -torch.inf)
@@ -81,7 +81,7 @@ def block_candidates(
 
 
 def add_at(view: Tensor, indices: Sequence[Tensor], values: Tensor) -> None:
-    """view[indices] += values, for a view of a dense tensor. Unlike index_put_, repeatable on CPUs."""
+    """view[indices] += values, in a dense tensor. Unlike index_put_, repeatable on CPUs."""
     offsets = functools.reduce(operator.add, map(operator.mul, indices, view.stride()))
     extent = 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.stride()))
     offsets, values = torch.broadcast_tensors(offsets, values)

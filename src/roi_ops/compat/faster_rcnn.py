@@ -28,7 +28,7 @@ class _Points(_modules.OptionsModule):
 
 
 class RoIAlign(_Points):
-    """One bilinear sample for each output, from end to end of a box that includes its last pixel."""
+    """One sample for each output, from end to end of a box that includes its last pixel."""
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         return self._sample(features, rois, 0)
