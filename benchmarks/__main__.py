@@ -1,4 +1,4 @@
-"""Times roi-ops beside its peers and prints Markdown tables. A peer's column is its time over ours."""
+"""Times roi-ops beside its peers. In the tables, a peer's column is its time over ours."""
 
 import argparse
 

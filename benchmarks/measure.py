@@ -44,7 +44,7 @@ def _seconds(task: Task, calls: int, device: str) -> float:
 def median_ms(
     tasks: Mapping[str, Task], rounds: int, device: str, turn: float = 0.05
 ) -> dict[str, float]:
-    """The contenders take turns. A turn repeats a quick task until it fills about `turn` seconds."""
+    """The contenders take turns. A turn repeats a quick task for about `turn` seconds."""
     first = {name: _seconds(task, 1, device) for name, task in tasks.items()}
     warm = {name: _seconds(tasks[name], 1, device) if t < turn else t for name, t in first.items()}
     times: dict[str, list[float]] = {name: [] for name in tasks}

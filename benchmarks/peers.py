@@ -1,4 +1,4 @@
-"""The peers' ways to the same results. Each starts from the boxes and ends with contiguous crops."""
+"""The peers' ways to the same results. Each goes from the boxes to contiguous crops."""
 
 from collections.abc import Callable, Sequence
 
@@ -49,7 +49,7 @@ def crop_as_rois(rois: Tensor, side: int) -> Tensor:
 
 
 def _sample_points(x: Tensor, points: Sequence[Tensor], padding: str = "border") -> Tensor:
-    """`points` are x, y, ... in pixels, and broadcast to [boxes, *size]; boxes are in image order."""
+    """`points` are x, y, ... in pixels, and broadcast to [boxes, *size], in image order."""
     unit = [each * (2 / (side - 1)) - 1 for each, side in zip(points, x.shape[:1:-1])]
     grid = torch.stack(torch.broadcast_tensors(*unit), -1).to(x.dtype)
     tall = functional.grid_sample(

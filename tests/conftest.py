@@ -42,6 +42,8 @@ def pytest_addoption(parser):
 
 
 def pytest_sessionstart(session):
+    if hasattr(session.config, "workerinput"):  # xdist's workers already fill the cores
+        torch.set_num_threads(1)
     wants_kernels = "cpu" in session.config.getoption("--backends").split(",")
     if wants_kernels and (reason := _backends.why_portable(torch.device("cpu"))):
         raise pytest.UsageError(f"the compiled kernels are not in use: {reason}")

@@ -157,7 +157,8 @@ def rotated(image, box, size, scale, ratio):
     real, (height, width) = type(box[0]), image.shape[1:]
     x, y, w, h = (each * real(scale) for each in box[:4])
     x, y = x - real(0.5), y - real(0.5)
-    sine, cosine = (real(f(math.radians(float(box[4]) % 360))) for f in (math.sin, math.cos))
+    radians = real(math.fmod(box[4], 360) * math.pi / 180)
+    sine, cosine = real(math.sin(radians)), real(math.cos(radians))
     weights = np.zeros((*size, height, width))
     for i, vs in enumerate(_bin_positions(-h / real(2), h, size[0], ratio)):
         for j, us in enumerate(_bin_positions(-w / real(2), w, size[1], ratio)):

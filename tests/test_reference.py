@@ -59,6 +59,15 @@ def test_large_bins(backend, op):
     assert_matches_reference(op, *inputs, (1, 2))
 
 
+@some_ops("align", "align_3d", "crop")
+def test_large_lone_boxes_on_many_channels(backend, op):
+    x, _, indices = op.inputs(35, 2, (20, 45, 40)[-op.dims :], device=backend.device)
+    boxes = op.boxes_from(
+        torch.tensor([[1.3, 38.0], [-25, 37]]).repeat_interleave(op.dims, 1), x.shape
+    )
+    assert_matches_reference(op, x, boxes, indices)
+
+
 def test_more_taps_than_the_plan_keeps(cpu_kernels):
     op = BY_NAME["align"]
     x, boxes, indices = op.inputs(5, 4, (3, 3000))

@@ -1,0 +1,55 @@
+"""Runs the CPU kernels, and the CUDA kernels on the host, under AddressSanitizer and UBSan.
+
+Arguments go to pytest, for example `tests/test_properties.py --cases 10000 -n 2`. Needs GCC.
+"""
+
+import shutil
+import subprocess
+import sys
+
+from build_tools import libraries, toolchain
+from tests import native_builds
+
+from .common import ROOT, run, stage_packages
+
+FLAGS = (
+    "-O1",
+    "-g1",
+    "-fsanitize=address,undefined,float-cast-overflow,bounds-strict",
+    "-fno-sanitize-recover=all",
+    # These three instrument every use of a pointer, for what ASan and the tests catch anyway.
+    "-fno-sanitize=vptr,null,object-size",
+)
+BRIEFLY = ["tests/test_properties.py", "tests/test_native_ops.py", "tests/test_masks.py"]
+
+
+def main() -> None:
+    with native_builds.building("sanitized") as build:
+        cpu = libraries.add_cpu_library(build, toolchain.find_torch(), FLAGS)
+        cuda_on_host = native_builds.add_cuda_on_host(build, FLAGS)
+    packages = ROOT / "build" / "sanitized"
+    shutil.copy(cpu, stage_packages(packages))
+    # ASan must come first, and must find the C++ runtime to intercept exceptions.
+    runtimes = [
+        subprocess.check_output(
+            [*build.compiler.command, f"-print-file-name={name}"], text=True
+        ).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    # Capturing file descriptors would swallow the sanitizers' reports.
+    options = ["-q", "--capture=sys", "--backends=cpu,cuda-on-host", "-m", "not slow and not cuda"]
+    run(
+        sys.executable,
+        "-m",
+        "pytest",
+        *options,
+        *(sys.argv[1:] or BRIEFLY),
+        LD_PRELOAD=" ".join(runtimes),
+        ASAN_OPTIONS="detect_leaks=0",
+        PYTHONPATH=str(packages),
+        ROI_OPS_TEST_CUDA_ON_HOST=str(cuda_on_host),
+    )
+
+
+if __name__ == "__main__":
+    main()

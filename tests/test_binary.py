@@ -1,0 +1,49 @@
+"""The libraries may import only torch's stable C interface: that is what outlives upgrades."""
+
+import re
+import subprocess
+
+import pytest
+import torch
+
+from roi_ops import _native
+
+pytestmark = pytest.mark.toolchain
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def library(kind):
+    path = _native.library_path(kind)
+    if not path.is_file():
+        pytest.skip(f"the {kind} library was not built")
+    return path
+
+
+@pytest.mark.parametrize("kind", ["cpu", "cuda"])
+def test_imports_only_the_stable_interface(kind):
+    lines = output_of("nm", "-D", "--undefined-only", library(kind)).splitlines()
+    imported = [line.split()[-1] for line in lines if line.split()[-2] == "U"]
+    # The C and C++ runtimes version their symbols; torch and Python do not.
+    foreign = [name for name in imported if not re.search("@(GLIBC|GLIBCXX|CXXABI|GCC)_", name)]
+    assert "torch_library_impl" in foreign
+    assert [name for name in foreign if not re.fullmatch(r"(aoti_)?torch_\w+", name)] == []
+    needed = re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", library(kind)))
+    assert [name for name in needed if re.search("python|c10|omp|cudart", name)] == []
+
+
+def test_every_native_op_has_a_cuda_kernel():
+    library("cuda")
+    if torch.version.cuda is None:
+        pytest.skip("this torch has no CUDA")
+    assert _native.load("cuda") is None
+    names = [
+        name
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("_roi_ops_native::")
+    ]
+    on_cpu = [name for name in names if torch._C._dispatch_has_kernel_for_dispatch_key(name, "CPU")]
+    assert len(on_cpu) == 3
+    assert all(torch._C._dispatch_has_kernel_for_dispatch_key(name, "CUDA") for name in on_cpu)

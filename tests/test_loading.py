@@ -1,0 +1,137 @@
+"""What is loaded, what happens when it cannot be, and `python -m roi_ops`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import roi_align
+import roi_ops
+from roi_ops import __main__ as report
+from roi_ops import _backends, _native
+
+from .helpers import run_python
+
+pytestmark = pytest.mark.slow
+
+CROP_TWICE_THEN_REPORT = """
+    import runpy, warnings, torch, roi_align
+    warnings.simplefilter("always")
+    for _ in range(2):
+        crop = roi_align.CropAndResize(1, 1)
+        assert crop(torch.ones(1, 1, 3, 3), torch.zeros(1, 4), torch.zeros(1)).item() == 1
+    runpy.run_module("roi_ops", run_name="__main__")
+"""
+
+
+@pytest.fixture
+def libraries(tmp_path):
+    """The library folder of a copy of the packages, which Python finds when run in tmp_path."""
+    if reason := _native.load("cpu"):
+        pytest.skip(f"needs the CPU library to take away: {reason}")
+    for package in (roi_ops, roi_align):
+        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
+    return tmp_path / "roi_ops" / "_lib"
+
+
+def never_built(folder):
+    shutil.rmtree(folder)
+
+
+def no_compiler(folder):
+    (folder / _native.library_path("cpu").name).unlink()
+    (folder / "not_built.json").write_text(json.dumps({"cpu": "no C++ compiler was found"}))
+
+
+def corrupt(folder, kind="cpu"):
+    (folder / _native.library_path(kind).name).write_bytes(b"not a library")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause", "cure"),
+    [
+        (never_built, "a source folder that was never built", "install it with pip"),
+        (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
+        (corrupt, "did not load", "--force-reinstall"),
+    ],
+)
+def test_falling_back_warns_once_with_cause_and_cure(libraries, tmp_path, damage, cause, cure):
+    damage(libraries)
+    result = run_python(CROP_TWICE_THEN_REPORT, cwd=tmp_path, ROI_OPS_BACKEND="")
+    assert result.stderr.count("RuntimeWarning: roi-ops is using") == 1
+    for text in (result.stderr, result.stdout):
+        assert cause in text
+        assert cure in text
+
+
+def test_broken_cuda_library_leaves_the_cpu_alone(libraries, tmp_path):
+    corrupt(libraries, "cuda")
+    result = run_python(CROP_TWICE_THEN_REPORT, cwd=tmp_path, ROI_OPS_BACKEND="")
+    assert "instruction set" in result.stdout
+    assert "roi-ops is using" not in result.stderr
+    assert ("did not load" in result.stdout) == (torch.version.cuda is not None)
+
+
+def test_portable_on_request_is_quiet_and_a_misspelling_is_not():
+    result = run_python(CROP_TWICE_THEN_REPORT, ROI_OPS_BACKEND="portable")
+    assert "portable back end, because ROI_OPS_BACKEND=portable" in result.stdout
+    assert "roi-ops is using" not in result.stderr
+    assert (
+        "expected 'portable'"
+        in run_python("import roi_ops", check=False, ROI_OPS_BACKEND="portible").stderr
+    )
+
+
+def test_devices_without_kernels_say_so(monkeypatch):
+    monkeypatch.setattr(_backends, "_SETTING", "")
+    assert "no compiled kernels for mps" in _backends.why_portable(torch.device("mps"))
+    monkeypatch.setattr(torch.version, "hip", "6.2")
+    assert "no compiled kernels for ROCm" in _backends.why_portable(torch.device("cuda", 0))
+
+
+def test_report_fails_on_wrong_values(monkeypatch, capsys):
+    assert report._main() == 0
+    monkeypatch.setattr(
+        report, "crop_and_resize", lambda *args: roi_ops.crop_and_resize(*args).flip(-1)
+    )
+    assert report._main() == 1
+    assert "FAILED: wrong values" in capsys.readouterr().out
+
+
+def test_report_finds_a_stale_roi_align_folder(tmp_path):
+    (tmp_path / "roi_align").mkdir()
+    (tmp_path / "roi_align" / "__init__.py").touch()
+    result = run_python(
+        "import runpy; runpy.run_module('roi_ops', run_name='__main__')", cwd=tmp_path
+    )
+    assert "not from roi-ops; remove or rename that copy" in result.stdout
+
+
+def test_import_brings_in_nothing_heavy():
+    run_python(
+        """
+        import sys, torch
+        before = set(sys.modules)
+        import roi_align, roi_ops
+        added = {name for name in set(sys.modules) - before if not name.startswith("roi_")}
+        heavy = ("torch._dynamo", "torch._inductor", "torch.onnx", "sympy", "torchvision")
+        assert not [name for name in added if name.startswith(heavy)], added
+        """
+    )
+
+
+def test_losing_private_torch_names_costs_only_the_shortcut():
+    run_python(
+        """
+        import torch
+        hidden = torch._C._len_torch_function_stack
+        del torch._C._len_torch_function_stack
+        import roi_ops
+        torch._C._len_torch_function_stack = hidden
+        x = torch.ones(1, 1, 3, 3, requires_grad=True)
+        roi_ops.roi_align(x, torch.zeros(1, 5), 2).sum().backward()
+        assert not roi_ops._eager.is_plain([x]) and x.grad.sum() == 4
+        """
+    )
