@@ -37,7 +37,7 @@ ROI_DEVICE uint4 load_16_bytes(const void* from) { return __ldg(static_cast<cons
 template <class... Arguments>
 void launch_grid(void (*function)(Arguments...), int64_t blocks, int threads, Stream stream,
                  const Arguments&... arguments) {
-  function<<<static_cast<unsigned>(blocks), threads, 0, static_cast<cudaStream_t>(stream)> > >(
+  function<<<static_cast<unsigned>(blocks), threads, 0, static_cast<cudaStream_t>(stream)>>>(
       arguments...);
   const cudaError_t error = cudaGetLastError();
   if (error == cudaSuccess) return;

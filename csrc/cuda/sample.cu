@@ -38,7 +38,7 @@ struct SampleKernel {
   using Shared = TileMemory<P>;
   static constexpr int kLanes = Read::kLanes;
   static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident = sizeof(P) == 4 && kLanes <= 8 && kind == Kind::Separable ? 3 : 2;
+  static constexpr int kResident = sizeof(P) == 4 && kLanes <= 8 && kind == Kind::Separable ? 4 : 3;
 
   Tiling tiling;
 

@@ -12,7 +12,7 @@ template <class P, Kind kind>
 struct SpreadKernel {
   static constexpr int kLanes = kStridedLanes;
   static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident = sizeof(P) == 4 && kind == Kind::Separable ? 3 : 2;
+  static constexpr int kResident = sizeof(P) == 4 && kind == Kind::Separable ? 4 : 3;
   static constexpr int kWindowSide = sizeof(P) == 4 ? 40 : 16;
 
   struct Shared {

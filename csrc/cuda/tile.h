@@ -9,7 +9,9 @@
 
 namespace roi_ops::cuda {
 
-constexpr int kTileThreads = 256;
+// Four such blocks fit a multiprocessor at 96 registers a thread, which the sums need, and three at
+// the 128 that the other kernels need.
+constexpr int kTileThreads = 160;
 constexpr int kTileSide = 32;  // cells along an axis: a warp makes an axis' taps
 constexpr int kTileCells = 512;
 constexpr int kTapsPerAxis = 9 * kTileSide;

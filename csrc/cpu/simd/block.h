@@ -22,6 +22,17 @@ ROI_INLINE void prefetch(const void* base, int64_t bytes) {
 #endif
 }
 
+// Every width of block and count of rows is another copy of each kernel to compile, so only the
+// builds and dtypes that most calls use get them all.
+#if defined(ROI_ISA_GENERIC)
+constexpr int kWidestBlock = 1;
+#else
+constexpr int kWidestBlock = 4;
+#endif
+
+template <class T>
+constexpr bool kIsCommon = sizeof(T) == 4;
+
 template <int N>
 struct Count {
   static constexpr int value = N;
@@ -67,7 +78,7 @@ ROI_INLINE void add_to(P* pixel, const Block<P, N>& value, Vec<P> weight) {
 
 template <class T, int N>
 struct ContiguousReader {
-  using Element = T;
+  static constexpr bool kFixesRows = kIsCommon<T> || N == kWidestBlock;
   using Value = Block<Sum<T>, N>;
   const T* data;
   ROI_INLINE Value operator()(const T* pixel) const { return Value::load(pixel); }
@@ -76,7 +87,7 @@ struct ContiguousReader {
 // Up to one vector of channels at any stride. Spare lanes repeat the last channel.
 template <class T>
 struct StridedReader {
-  using Element = T;
+  static constexpr bool kFixesRows = kIsCommon<T>;
   using Value = Block<Sum<T>, 1>;
   const T* data;
   int64_t at[kLanes];
@@ -96,12 +107,18 @@ struct StridedReader {
   }
 };
 
-// Covers `vectors`, at most four, with calls of visit(Count<N>, first lane).
-template <class Visit>
+// Covers `vectors` with calls of visit(Count<N>, first lane).
+template <class T, class Visit>
 ROI_INLINE void for_each_block(int vectors, Visit visit) {
-  if (vectors == 4) return visit(Count<4>{}, 0);
-  if (vectors & 2) visit(Count<2>{}, 0);
-  if (vectors & 1) visit(Count<1>{}, (vectors - 1) * kLanes);
+  int done = 0;
+  if constexpr (kWidestBlock == 4) {
+    if (vectors == 4) return visit(Count<4>{}, 0);
+    if constexpr (kIsCommon<T>) {
+      done = vectors & 2;
+      if (done) visit(Count<2>{}, 0);
+    }
+  }
+  for (; done < vectors; ++done) visit(Count<1>{}, done * kLanes);
 }
 
 ROI_INLINE int tile_pitch(const Source& source) {
@@ -114,7 +131,7 @@ ROI_INLINE void for_each_reader(const Source& source, Visit visit) {
   const T* data = static_cast<const T*>(source.data);
   const int readable = source.padded ? tile_pitch(source) : source.channels;
   const int vectors = source.channel_stride == 1 ? readable / kLanes : 0;
-  for_each_block(vectors, [&](auto count, int lane) {
+  for_each_block<T>(vectors, [&](auto count, int lane) {
     visit(ContiguousReader<T, decltype(count)::value>{data + lane}, lane);
   });
   for (int lane = vectors * kLanes; lane < source.channels; lane += kLanes) {
@@ -167,18 +184,20 @@ struct RowBlend<P, 0> {
 };
 
 // Calls visit(blend) for a row of cells that has taps.
-template <class P, class Visit>
+template <bool kFixesRows, class P, class Visit>
 ROI_INLINE void with_row_blend(const Source& source, const Runs<P>& rows, int64_t row,
                                Visit visit) {
   const Tap<P>* taps = rows.taps + rows.starts[row];
   const int64_t count = rows.starts[row + 1] - rows.starts[row];
-  switch (count) {
-    case 1: return visit(RowBlend<P, 1>{source, taps, count});
-    case 2: return visit(RowBlend<P, 2>{source, taps, count});
-    case 3: return visit(RowBlend<P, 3>{source, taps, count});
-    case 4: return visit(RowBlend<P, 4>{source, taps, count});
-    default: return visit(RowBlend<P, 0>{source, taps, count});
+  if constexpr (kFixesRows) {
+    switch (count) {
+      case 1: return visit(RowBlend<P, 1>{source, taps, count});
+      case 2: return visit(RowBlend<P, 2>{source, taps, count});
+      case 3: return visit(RowBlend<P, 3>{source, taps, count});
+      case 4: return visit(RowBlend<P, 4>{source, taps, count});
+    }
   }
+  visit(RowBlend<P, 0>{source, taps, count});
 }
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -30,7 +30,7 @@ void spread_row(const P* gradient, const Tap<P>* rows, const Runs<P> columns, in
 
 template <class P>
 void spread(const P* tile, const BoxTaps<P>& taps, const Rect& cells, const Sink<P>& sink) {
-  for_each_block(sink.pitch / kLanes, [&](auto count, int lane) {
+  for_each_block<P>(sink.pitch / kLanes, [&](auto count, int lane) {
     constexpr int N = decltype(count)::value;
     const Sink<P> lanes{sink.data + lane, sink.window, sink.pitch};
     const P* gradient = tile + lane;
@@ -58,7 +58,7 @@ template <class P>
 void spread_points(const P* tile, const Point<P>* points, int count, const Sink<P>& window_sums) {
   const Sink<P> sink = window_sums;  // a copy, which the stores below cannot alias
   const int64_t width = sink.window.right - sink.window.left;
-  for_each_block(sink.pitch / kLanes, [=](auto vectors, int lane) {
+  for_each_block<P>(sink.pitch / kLanes, [=](auto vectors, int lane) {
     for (int i = 0; i < count; ++i) {
       const Point<P> point = points[i];
       const int64_t pixel = (point.row - sink.window.top) * width + point.column - sink.window.left;
@@ -73,7 +73,7 @@ template <class P>
 void spread_columns(const P* tile, int pitch, const Runs<P>& runs, int64_t cells, P* line,
                     int64_t left, int64_t column_stride) {
   const Runs<P> columns = runs;
-  for_each_block(pitch / kLanes, [=](auto vectors, int lane) {
+  for_each_block<P>(pitch / kLanes, [=](auto vectors, int lane) {
     const Tap<P>* tap = columns.taps + columns.starts[0];
     for (int64_t cell = 0; cell < cells; ++cell) {
       const auto value = Block<P, decltype(vectors)::value>::load(tile + cell * pitch + lane);

@@ -32,15 +32,16 @@ void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill
          Destination destination) {
   const int pitch = tile_pitch(source);
   const int64_t width = cells.right - cells.left;
-  for_each_reader<T>(source, [&](const auto& read, int lane) {
+  for_each_reader<T>(source, [&](const auto read, int lane) {
     using Value = decltype(read(nullptr));
+    constexpr bool kFixesRows = decltype(read)::kFixesRows;
     P* out = tile + lane;
     for (int64_t row = cells.top; row < cells.bottom; ++row, out += width * pitch) {
       if (taps.rows.starts[row] == taps.rows.starts[row + 1]) {
         for (int64_t cell = 0; cell < width; ++cell) Value::all(fill).store(out + cell * pitch);
         continue;
       }
-      with_row_blend(source, taps.rows, row, [&](const auto& blend) {
+      with_row_blend<kFixesRows>(source, taps.rows, row, [&](const auto& blend) {
         sum_row(read, blend, source.column_stride, taps.columns, cells.left, cells.right, fill, out,
                 pitch,
                 {destination.data + (row - cells.top) * width * destination.bytes_per_cell +
@@ -76,22 +77,24 @@ void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* 
   const T* data = static_cast<const T*>(source.data);
   const int64_t count = area.right - area.left, left = area.left, stride = source.column_stride;
   for (int64_t row = area.top; row < area.bottom; ++row, line += line_pitch) {
-    with_row_blend(source, rows, row, [=, &source, &rows](const auto blend) {
-      if (stride != 1 || count < kLanes) {
+    if (stride != 1 || count < kLanes) {
+      with_row_blend<false>(source, rows, row, [=](const auto blend) {
         for (int64_t x = 0; x < count; x += kLanes) {
           blend(StridedReader<T>(data, stride, count - x), (left + x) * stride).store(line + x);
         }
-        return;
-      }
-      const int64_t last_byte = count * sizeof(T) - 1;
-      for (int64_t i = rows.starts[row]; bytes_ahead && i < rows.starts[row + 1]; ++i) {
-        const T* first = data + row_offset(source, rows.taps[i].index) + left;
-        for (int64_t at = 0; at < last_byte; at += kCacheLine) prefetch(first, bytes_ahead + at);
-        prefetch(first, bytes_ahead + last_byte);
-      }
+      });
+      continue;
+    }
+    const int64_t last_byte = count * sizeof(T) - 1;
+    for (int64_t i = rows.starts[row]; i < rows.starts[row + 1]; ++i) {
+      const T* first = data + row_offset(source, rows.taps[i].index) + left;
+      for (int64_t at = 0; at < last_byte; at += kCacheLine) prefetch(first, bytes_ahead + at);
+      prefetch(first, bytes_ahead + last_byte);
+    }
+    with_row_blend<true>(source, rows, row, [=](const auto blend) {
       int64_t x = 0;
-      for (; x + 4 * kLanes <= count; x += 4 * kLanes) {
-        blend(ContiguousReader<T, 4>{data}, left + x).store(line + x);
+      for (; x + kWidestBlock * kLanes <= count; x += kWidestBlock * kLanes) {
+        blend(ContiguousReader<T, kWidestBlock>{data}, left + x).store(line + x);
       }
       for (; x < count; x += kLanes) {
         const int64_t at = x + kLanes <= count ? x : count - kLanes;
