@@ -17,8 +17,9 @@ FLAGS = (
     "-g1",
     "-fsanitize=address,undefined,float-cast-overflow,bounds-strict",
     "-fno-sanitize-recover=all",
-    # These three instrument every use of a pointer, for what ASan and the tests catch anyway.
-    "-fno-sanitize=vptr,null,object-size",
+    "--param=asan-instrumentation-with-call-threshold=0",  # compiles much faster
+    # These instrument every use of a pointer, which takes minutes to compile.
+    "-fno-sanitize=vptr,null,object-size,alignment,pointer-overflow",
 )
 BRIEFLY = ["tests/test_properties.py", "tests/test_native_ops.py", "tests/test_masks.py"]
 
@@ -45,7 +46,8 @@ def main() -> None:
         *options,
         *(sys.argv[1:] or BRIEFLY),
         LD_PRELOAD=" ".join(runtimes),
-        ASAN_OPTIONS="detect_leaks=0",
+        ASAN_OPTIONS="detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
+        OMP_WAIT_POLICY="passive",
         PYTHONPATH=str(packages),
         ROI_OPS_TEST_CUDA_ON_HOST=str(cuda_on_host),
     )

@@ -1,0 +1,58 @@
+"""The README, the docs and the examples do what they show."""
+
+import inspect
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import roi_ops
+
+from .helpers import import_torchvision
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for page in PAGES
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
+def test_code_blocks_run(page, tmp_path, monkeypatch):
+    """A page's blocks share their names, and make their own assertions."""
+    code = "\n".join(BLOCKS[page])
+    if "torchvision" in code:
+        import_torchvision()
+    if "onnx" in code:
+        pytest.importorskip("onnxscript")
+    assert "assert" in code
+    (tmp_path / "page.py").write_text(code, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("page.py")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", roi_ops.__all__)
+def test_reference_has_the_real_signature(name):
+    signature = inspect.signature(getattr(roi_ops, name))
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    documented = re.sub(r"\s+", " ", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert name + str(inspect.Signature(parameters)).replace("'", '"') in documented
+
+
+@pytest.mark.slow
+def test_learn_a_crop(tmp_path, monkeypatch, capsys):
+    pictures = pytest.importorskip("PIL.Image")
+    monkeypatch.setattr(sys, "argv", ["learn_a_crop.py", str(tmp_path / "out.png")])
+    runpy.run_path(str(ROOT / "examples/learn_a_crop.py"), run_name="__main__")
+    assert float(re.search(r"ended (\S+) px", capsys.readouterr().out)[1]) < 0.1
+    assert pictures.open(tmp_path / "out.png").size == (1048, 276)
