@@ -11,17 +11,26 @@ namespace roi_ops {
 namespace {
 
 // Page faults on a large fresh tensor cost more than computing it. Where transparent huge pages are
-// granted on request, this takes 512 times fewer.
-void ask_for_huge_pages([[maybe_unused]] const Array& array) {
+// granted on request, this takes 512 times fewer. `map_now` has the threads take them at once, each
+// in its own part: threads that meet on a fresh huge page all spend the time to clear one.
+void prepare_pages([[maybe_unused]] const Array& array, [[maybe_unused]] bool map_now) {
 #if defined(MADV_HUGEPAGE)
   constexpr uintptr_t kHugePage = 2 << 20, kPage = 4096;
   int64_t elements = array.count * array.channels;
   for (int side : array.side) elements *= side;
   const uintptr_t bytes = static_cast<uintptr_t>(elements * element_size(array.dtype));
   if (bytes < 2 * kHugePage) return;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(array.data),
-                  skipped = (0 - address) % kPage;
-  madvise(reinterpret_cast<void*>(address + skipped), bytes - skipped, MADV_HUGEPAGE);
+  const uintptr_t address = reinterpret_cast<uintptr_t>(array.data);
+  const uintptr_t first = address + (0 - address) % kPage, last = address + bytes;
+  madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+  if (!map_now) return;
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE; kernels before 5.14 refuse it
+  const auto populate = [=](int64_t begin, int64_t end) {
+    const uintptr_t from = std::max<uintptr_t>(begin * kHugePage, first);
+    madvise(reinterpret_cast<void*>(from), std::min<uintptr_t>(end * kHugePage, last) - from,
+            kPopulateWrite);
+  };
+  torch::stable::parallel_for(first / kHugePage, divide_up(last, kHugePage), 1, populate);
 #endif
 }
 
@@ -36,12 +45,13 @@ void run_on_cpu(const Call& call) {
   const cpu::Threads threads{static_cast<int>(torch::stable::get_num_threads()), run_in_torch_pool};
   switch (call.pass) {
     case Pass::Sample:
-      ask_for_huge_pages(problem.crops);
-      for (const Array& winners : problem.winners) ask_for_huge_pages(winners);
+      // With several tiles of channels, every thread writes to every box.
+      prepare_pages(problem.crops, problem.crops.channels > cpu::kTileChannels);
+      for (const Array& winners : problem.winners) prepare_pages(winners, false);
       return cpu::sample(problem, *kernels, threads);
     case Pass::Spread:
       require(!problem.winners[kWidth].data, "the map in place of the winners");
-      for (int i = 0; i < problem.level_count; ++i) ask_for_huge_pages(problem.levels[i].map);
+      for (int i = 0; i < problem.level_count; ++i) prepare_pages(problem.levels[i].map, false);
       return cpu::spread(problem, *kernels, threads);
     case Pass::BoxGradient: return cpu::box_gradient(problem, *kernels, threads, call.per_box);
   }
