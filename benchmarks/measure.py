@@ -44,13 +44,18 @@ def _seconds(task: Task, calls: int, device: str) -> float:
 def median_ms(
     tasks: Mapping[str, Task], rounds: int, device: str, turn: float = 0.05
 ) -> dict[str, float]:
-    """The contenders take turns. A turn repeats a quick task for about `turn` seconds."""
-    first = {name: _seconds(task, 1, device) for name, task in tasks.items()}
-    warm = {name: _seconds(tasks[name], 1, device) if t < turn else t for name, t in first.items()}
+    """The contenders take turns. A turn repeats a quick task for about `turn` seconds.
+
+    A task that takes under 0.4 s starts its turn with an untimed call: a virtual machine may have
+    returned free memory to its host during the others' turns, and taking it back is slow.
+    """
+    seconds = {name: _seconds(task, 1, device) for name, task in tasks.items()}
     times: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(rounds):
         for name, task in tasks.items():
-            times[name].append(_seconds(task, max(1, int(turn / warm[name])), device))
+            if seconds[name] < 0.4:
+                seconds[name] = min(seconds[name], _seconds(task, 1, device))
+            times[name].append(_seconds(task, max(1, int(turn / seconds[name])), device))
     return {name: statistics.median(each) * 1e3 for name, each in times.items()}
 
 
