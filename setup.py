@@ -10,7 +10,7 @@ from setuptools.command.build_ext import build_ext
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT))
 
-from build_tools import libraries, toolchain  # noqa: E402
+from build_tools import libraries  # noqa: E402
 
 
 class NativeDistribution(Distribution):
@@ -30,11 +30,7 @@ class AnyPythonWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-needs_headers = toolchain.find_compiler() is not None and toolchain.find_torch() is None
-builds_libraries = "sdist" not in sys.argv
-
 setup(
     distclass=NativeDistribution,
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
-    setup_requires=["torch>=2.10"] if needs_headers and builds_libraries else [],
 )
