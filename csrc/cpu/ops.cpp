@@ -17,9 +17,14 @@ void prepare_pages([[maybe_unused]] const Array& array, [[maybe_unused]] bool ma
 #if defined(MADV_HUGEPAGE)
   constexpr uintptr_t kHugePage = 2 << 20, kPage = 4096;
   int64_t elements = array.count * array.channels;
-  for (int side : array.side) elements *= side;
+  int64_t extent =
+      1 + (array.count - 1) * array.count_stride + (array.channels - 1) * array.channel_stride;
+  for (int axis = 0; axis < 3; ++axis) {
+    elements *= array.side[axis];
+    extent += (array.side[axis] - 1) * array.stride[axis];
+  }
   const uintptr_t bytes = static_cast<uintptr_t>(elements * element_size(array.dtype));
-  if (bytes < 2 * kHugePage) return;
+  if (bytes < 2 * kHugePage || extent != elements) return;  // only a dense tensor owns the range
   const uintptr_t address = reinterpret_cast<uintptr_t>(array.data);
   const uintptr_t first = address + (0 - address) % kPage, last = address + bytes;
   madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
