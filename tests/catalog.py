@@ -139,7 +139,7 @@ def _faster_rcnn(x, boxes, indices, size):
 
 def _multiscale(x, boxes, indices, size, **options):
     """Two levels that hold the same map, so the result is that of one."""
-    levels = torch.arange(boxes.shape[0], device=boxes.device) // 2 % 2
+    levels = (torch.ones_like(boxes[:, 0]).long().cumsum(0) - 1) // 2 % 2
     rois = with_indices(boxes, indices)
     return roi_ops.multiscale_roi_align([x, x], rois, size, [SCALE] * 2, levels=levels, **options)
 
