@@ -1,5 +1,6 @@
 // The gradient to the boxes: a forward sweep over the slopes of the taps. One thread sums all of a
 // box, so the thread count does not change the result.
+#include "cpu/line_slopes.h"
 #include "cpu/sweep.h"
 
 namespace roi_ops::cpu {
@@ -13,11 +14,11 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
   const Toolkit<P> toolkit(problem, kernels);
   std::vector<double> sums(6 * problem.crops.count);
   threads = threads_for(threads, plan.work());
-  const auto sweeps = schedule(problem, plan, threads.count, {true, false});
+  const auto sweeps = schedule(problem, plan, threads.count, {!has_few_channels(problem), false});
   const int64_t sweep_count = problem.crops.channels > 0 ? static_cast<int64_t>(sweeps.size()) : 0;
   run_jobs(threads, sweep_count, [&] {
     return [&, sweeper = Sweeper<W>(problem, plan, toolkit),
-            scratch = Scratch<P>()](int64_t job) mutable {
+            lines = LineSlopes<P>(problem, toolkit), scratch = Scratch<P>()](int64_t job) mutable {
       const auto visit = [&](const typename Sweeper<W>::Step& step) {
         P* tile = scratch.get(area_of(step.cells) * pitch_for(step.slice.channels));
         load_tile(toolkit.crops, step.slice.of_crops(problem.crops, step.box.number), step.cells,
@@ -27,7 +28,12 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
       };
       const Sweep<W>& sweep = sweeps[job];
       if (sweep.shares_ring) return sweeper.run_shared(sweep, visit);
-      for (const auto* box : sweep.boxes) sweeper.run_alone(sweep, *box, sweeper.taps(*box), visit);
+      for (const auto* box : sweep.boxes) {
+        const BoxTaps<W> taps = sweeper.taps(*box);
+        if (!lines.try_sum(*box, taps, &sums[6 * box->number])) {
+          sweeper.run_alone(sweep, *box, taps, visit);
+        }
+      }
     };
   });
   for (int64_t box = 0; box < problem.crops.count; ++box) {

@@ -59,9 +59,10 @@ class LineSampler {
   void sum_columns(const P* transposed, int64_t origin, int64_t stride, int64_t lanes,
                    const BoxTaps<P>& taps, const Rect& cells, P* tile,
                    Destination destination) const {
-    const Source line{transposed, origin, 0, 0, 1, 0, stride, 1, static_cast<int>(lanes), true};
-    toolkit_.scratch.sum(line, columns_only(taps), {0, 1, cells.left, cells.right},
-                         static_cast<P>(problem_.fill), tile, destination);
+    const Tap<P> row{0, 1};
+    toolkit_.scratch.sum(line_source(transposed, origin, stride, lanes), columns_only(taps, &row),
+                         {0, 1, cells.left, cells.right}, static_cast<P>(problem_.fill), tile,
+                         destination);
     apply_threshold(problem_, tile, width_of(cells) * pitch_for(lanes));
   }
 

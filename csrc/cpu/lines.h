@@ -25,18 +25,22 @@ inline int64_t channels_per_line(const Array& map) {
 }
 
 // A pass over whole lines loses to single taps when most columns have no weight.
-template <class P>
-bool weighs_most_columns(const Problem& problem, const BoxTaps<P>& taps, const Rect& footprint) {
+template <class W>
+bool weighs_most_columns(const Problem& problem, const BoxTaps<W>& taps, const Rect& footprint) {
   const int64_t* starts = taps.columns.starts;
   return width_of(footprint) <= 12 * (starts[problem.crops.side[kWidth]] - starts[0]);
 }
 
+// A transposed line as a source of one row, whose column 0 would be at `origin`.
+inline Source line_source(const void* transposed, int64_t origin, int64_t stride, int64_t lanes) {
+  return {transposed, origin, 0, 0, 1, 0, stride, 1, static_cast<int>(lanes), true};
+}
+
 // The same columns, for a source that is a single row.
-template <class P>
-BoxTaps<P> columns_only(const BoxTaps<P>& taps) {
+template <class W>
+BoxTaps<W> columns_only(const BoxTaps<W>& taps, const Tap<W>* row) {
   static constexpr int64_t kStarts[2] = {0, 1};
-  static constexpr Tap<P> kRow{0, 1};
-  return {{}, {kStarts, &kRow}, taps.columns};
+  return {{}, {kStarts, row}, taps.columns};
 }
 
 // Calls visit(top, bottom, wanted) for stretches of rows that are all wanted or all not. The wanted
