@@ -87,6 +87,4 @@ def _choose(device: torch.device) -> Backend:
 
 def backend_for(tensor: Tensor) -> Backend:
     device = tensor.device
-    if device not in chosen:
-        chosen[device] = _choose(device)
-    return chosen[device]
+    return chosen.get(device) or chosen.setdefault(device, _choose(device))

@@ -81,6 +81,8 @@ def side(name: str, value: Any) -> int:
 
 
 def size(name: str, value: Any, dims: int) -> list[int]:
+    if type(value) is int:
+        return [side(name, value)] * dims
     return [side(name, each) for each in _per_axis(name, value, dims)]
 
 
@@ -92,6 +94,8 @@ def scale(name: str, value: Any) -> float:
 
 
 def scale_per_axis(value: Any, dims: int) -> list[float]:
+    if type(value) is float:
+        return [scale("spatial_scale", value)] * dims
     return [scale("spatial_scale", each) for each in _per_axis("spatial_scale", value, dims)]
 
 
@@ -187,7 +191,10 @@ def pixel_boxes(boxes: PixelBoxes, columns: int, feature_map: Tensor) -> Boxes:
     dtype = sum_dtype(feature_map.dtype)
     if isinstance(boxes, Tensor):
         _box_table("boxes", boxes, columns + 1)
-        return Boxes(_like(boxes[:, 1:], dtype, feature_map), _column(boxes[:, 0], feature_map))
+        table, indices = boxes[..., 1:], boxes.select(1, 0)
+        if boxes.dtype == dtype and boxes.device == feature_map.device:
+            return Boxes(table, indices)
+        return Boxes(_like(table, dtype, feature_map), _column(indices, feature_map))
     if not isinstance(boxes, (list, tuple)):
         raise TypeError(
             f"boxes is a {type(boxes).__name__}, expected a tensor or a list of tensors"

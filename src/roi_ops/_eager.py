@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter, type(None))
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def _transform_is_active() -> bool:
@@ -35,9 +35,9 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
     if torch.compiler.is_compiling() or not _CAN_TELL or _transform_is_active():
         return False
     for tensor in tensors:
-        if type(tensor) not in _PLAIN_TYPES:
-            return False
+        if tensor is None:
+            continue
         # Batched gradients, and tensors that outlive a transform, have no storage.
-        if tensor is not None and (tensor.is_meta or not _has_storage(tensor)):
+        if type(tensor) not in _PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):
             return False
     return True

@@ -1,5 +1,6 @@
 """What an op is asked to compute. Exported programs store these numbers and fields: only append."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ class Options(NamedTuple):
         """What a cell that weighs no pixel holds, and what a non-finite box holds."""
         if self.linear or self.convention == Convention.PASTE:
             return 0.0, 0.0
-        return self.fill, float("nan")
+        return self.fill, math.nan
 
 
 SCHEMA = (

@@ -12,7 +12,7 @@ from ._options import Boxes, Mode, Options, sum_dtype
 
 def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
     if not channels_last:
-        return like.new_empty(shape, dtype=dtype)
+        return like.new_empty(*shape, dtype=dtype)
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
 
@@ -25,7 +25,8 @@ def is_channels_last(tensor: Tensor) -> bool:
 def crops_dtype(feature_map: Tensor, options: Options) -> torch.dtype:
     if options.threshold is not None:
         return torch.bool
-    return feature_map.dtype if feature_map.dtype.is_floating_point else torch.float32
+    dtype = feature_map.dtype
+    return dtype if dtype.is_floating_point else torch.float32
 
 
 def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
