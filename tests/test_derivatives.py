@@ -34,24 +34,41 @@ def test_box_gradcheck(backend, op):
     assert gradcheck(lambda boxes: (op(x, boxes, indices, box_grad=True) * weights).sum(), boxes)
 
 
+def assert_box_gradient_matches_portable(op, x, boxes, indices, size=None):
+    """gradcheck vouches for the portable back end."""
+
+    def gradient(x, boxes, indices):
+        return with_gradient(lambda b: op(x, b, indices, size, box_grad=True), boxes)[1]
+
+    got = gradient(x, boxes, indices)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(_backends.chosen, torch.device("cpu"), PortableBackend())
+        assert_matches(got, gradient(x.cpu().to(boxes.dtype), boxes.cpu(), indices.cpu()))
+
+
 @ops_with_box_grad
-def test_box_gradient_of_every_dtype_and_layout(backend, op, monkeypatch):
-    """Against the portable back end in float64, which gradcheck vouches for."""
+def test_box_gradient_of_every_dtype_and_layout(backend, op):
     for dtype in DTYPES:
         for channels, layout, count in (
             (1, torch.clone, 2),
+            (3, channels_last, 2),
             (41, torch.clone, 9),
             (41, channels_last, 3),
         ):
             x, boxes, indices = op.inputs(channels, count, dtype=dtype, device=backend.device)
-            _, got = with_gradient(lambda b: op(layout(x), b, indices, box_grad=True), boxes)
-            with monkeypatch.context() as patch:
-                patch.setitem(_backends.chosen, torch.device("cpu"), PortableBackend())
-                wide = x.cpu().to(boxes.dtype)
-                _, expected = with_gradient(
-                    lambda b: op(wide, b, indices.cpu(), box_grad=True), boxes.cpu()
-                )
-            assert_matches(got, expected)
+            assert_box_gradient_matches_portable(op, layout(x), boxes, indices)
+
+
+@ops_with_box_grad
+@pytest.mark.parametrize("channels", [2, 9])
+@pytest.mark.parametrize(
+    ("sides", "size"),
+    [((3, 30, 50), (2, 37, 3)), ((3, 5, 50), (1, 2, 300)), ((3, 5, 900), (2, 2, 2))],
+    ids=["tall", "wide", "sparse"],
+)
+def test_box_gradient_beyond_the_internal_blocks(backend, op, channels, sides, size):
+    inputs = op.inputs(channels, 2, sides[-op.dims :], torch.float64, backend.device)
+    assert_box_gradient_matches_portable(op, *inputs, size[-op.dims :])
 
 
 def test_on_a_pixel_centre_the_slope_is_to_the_next_pixel_or_the_previous_at_the_last(backend):

@@ -81,7 +81,14 @@ struct ContiguousReader {
   static constexpr bool kFixesRows = kIsCommon<T> || N == kWidestBlock;
   using Value = Block<Sum<T>, N>;
   const T* data;
-  ROI_INLINE Value operator()(const T* pixel) const { return Value::load(pixel); }
+  bool fetches_next = false;  // the block of channels after this one
+  ROI_INLINE Value operator()(const T* pixel) const {
+    constexpr int kBytes = N * kLanes * sizeof(T);
+    if (N == 4 && fetches_next) {
+      for (int line = 0; line < kBytes; line += kCacheLine) prefetch(pixel, kBytes + line);
+    }
+    return Value::load(pixel);
+  }
 };
 
 // Up to one vector of channels at any stride. Spare lanes repeat the last channel.
@@ -131,8 +138,10 @@ ROI_INLINE void for_each_reader(const Source& source, Visit visit) {
   const T* data = static_cast<const T*>(source.data);
   const int readable = source.padded ? tile_pitch(source) : source.channels;
   const int vectors = source.channel_stride == 1 ? readable / kLanes : 0;
+  // A map read in place comes a few lines of each pixel at a time, which hardware fails to foresee.
+  const bool more_channels = source.column_stride > kTileChannels;
   for_each_block<T>(vectors, [&](auto count, int lane) {
-    visit(ContiguousReader<T, decltype(count)::value>{data + lane}, lane);
+    visit(ContiguousReader<T, decltype(count)::value>{data + lane, more_channels}, lane);
   });
   for (int lane = vectors * kLanes; lane < source.channels; lane += kLanes) {
     visit(StridedReader<T>::of(source, lane), lane);
