@@ -56,7 +56,7 @@ void run_on_cpu(const Call& call) {
       return cpu::sample(problem, *kernels, threads);
     case Pass::Spread:
       require(!problem.winners[kWidth].data, "the map in place of the winners");
-      for (int i = 0; i < problem.level_count; ++i) prepare_pages(problem.levels[i].map, false);
+      for (int i = 0; i < problem.level_count; ++i) prepare_pages(problem.levels[i].map, true);
       return cpu::spread(problem, *kernels, threads);
     case Pass::BoxGradient: return cpu::box_gradient(problem, *kernels, threads, call.per_box);
   }
