@@ -22,6 +22,7 @@ TEST_NEEDS = [
     "pillow",
     "pytest",
     "pytest-xdist",
+    "setuptools",
 ]
 
 

@@ -67,6 +67,13 @@ def import_torchvision():
     return torchvision
 
 
+def import_onnxruntime():
+    if torch.__version__ < "2.10":
+        pytest.skip("exporting to ONNX needs torch 2.10", allow_module_level=True)
+    pytest.importorskip("onnxscript")
+    return pytest.importorskip("onnxruntime")
+
+
 def run_python(code, *, check=True, cwd=None, **environment):
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],

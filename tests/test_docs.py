@@ -10,7 +10,7 @@ import pytest
 
 import roi_ops
 
-from .helpers import import_torchvision
+from .helpers import import_onnxruntime, import_torchvision
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +28,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     if "torchvision" in code:
         import_torchvision()
     if "onnx" in code:
-        pytest.importorskip("onnxscript")
+        import_onnxruntime()
     assert "assert" in code
     (tmp_path / "page.py").write_text(code, "utf-8")
     monkeypatch.chdir(tmp_path)

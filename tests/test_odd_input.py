@@ -258,7 +258,8 @@ def test_output_and_gradient_of_more_than_2_31_elements(backend):
 def test_nothing_is_printed():
     result = run_python(
         """
-        import contextlib, torch, roi_align
+        import contextlib, warnings, torch, roi_align
+        warnings.filterwarnings("ignore", "roi-ops is using")  # where there are no kernels
         crop, x = roi_align.CropAndResize(2, 2), torch.ones(1, 1, 4, 4)
         crop(x, torch.full((1, 4), torch.nan), torch.tensor([0]))
         with contextlib.suppress(IndexError):

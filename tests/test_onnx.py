@@ -1,11 +1,10 @@
 import pytest
 import torch
 
-from .helpers import assert_matches
+from .helpers import assert_matches, import_onnxruntime
 from .programs import PROGRAMS, dynamic_box_count, every_program
 
-pytest.importorskip("onnxscript")
-onnxruntime = pytest.importorskip("onnxruntime")
+onnxruntime = import_onnxruntime()
 pytestmark = pytest.mark.slow
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from roi_ops import _checks, _ops, _tensors
+from roi_ops import _checks, _ops
 from roi_ops._options import Boxes, Convention, Options
 from roi_ops._tracing import traced_whole
 
@@ -52,6 +52,12 @@ def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor)
     _checks.same_count("grads", grads.shape[0], checked.coordinates.shape[0])
     if grads.shape[1] != like.shape[1]:
         raise _checks.wrong_shape("grads", grads, f"the {like.shape[1]} channels of grad_image")
-    options = Options(Convention.LEGACY_CROP, list(grads.shape[2:]), [1.0, 1.0])
-    (gradient,) = _ops.spread([grads.to(like.dtype)], checked, _tensors.describing([like], options))
+    options = Options(
+        Convention.LEGACY_CROP,
+        list(grads.shape[2:]),
+        [1.0, 1.0],
+        map_shapes=list(like.shape),
+        maps_channels_last=[0],
+    )
+    (gradient,) = _ops.spread([grads.to(like.dtype)], checked, options)
     return gradient.view(image.shape)

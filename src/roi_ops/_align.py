@@ -119,6 +119,8 @@ def planar_options(
     spatial_scale: float,
     sampling_ratio: int = 0,
     mode: int = Mode.SUM,
+    channels_last: bool = False,
+    box_grad: bool = False,
 ) -> Options:
     return Options(
         convention,
@@ -126,6 +128,8 @@ def planar_options(
         _checks.one_scale(spatial_scale),
         _checks.sampling_ratio(sampling_ratio),
         mode,
+        channels_last=bool(channels_last),
+        box_grad=bool(box_grad),
     )
 
 
@@ -140,10 +144,11 @@ def ps_roi_align(
     channels_last: bool = False,
 ) -> Tensor:
     """Aligned `roi_align` in which output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
+    mode = Mode.POSITION_SENSITIVE
     options = planar_options(
-        Convention.ALIGNED, output_size, spatial_scale, sampling_ratio, Mode.POSITION_SENSITIVE
+        Convention.ALIGNED, output_size, spatial_scale, sampling_ratio, mode, channels_last
     )
-    return sample_pixel_boxes(input, boxes, options._replace(channels_last=bool(channels_last)))
+    return sample_pixel_boxes(input, boxes, options)
 
 
 @traced_whole
@@ -157,5 +162,7 @@ def roi_align_rotated(
     channels_last: bool = False,
 ) -> Tensor:
     """Aligned `roi_align` for boxes index, cx, cy, w, h, degrees counter-clockwise (detectron2)."""
-    options = planar_options(Convention.ROTATED, output_size, spatial_scale, sampling_ratio)
-    return sample_pixel_boxes(input, boxes, options._replace(channels_last=bool(channels_last)))
+    options = planar_options(
+        Convention.ROTATED, output_size, spatial_scale, sampling_ratio, channels_last=channels_last
+    )
+    return sample_pixel_boxes(input, boxes, options)

@@ -40,5 +40,5 @@ def precise_roi_pool(
 
     Pixel `i` lies at coordinate `i`, with zeros around the map. Arguments as `roi_align`.
     """
-    options = planar_options(Convention.PRECISE, output_size, spatial_scale)
-    return sample_pixel_boxes(input, boxes, options._replace(box_grad=bool(box_grad)))
+    options = planar_options(Convention.PRECISE, output_size, spatial_scale, box_grad=box_grad)
+    return sample_pixel_boxes(input, boxes, options)
