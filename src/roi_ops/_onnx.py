@@ -56,7 +56,8 @@ def _decomposed(
     view, leading = points.channels_view(feature_map, images, block, options)
     if options.mode == Mode.MAX:
         values, exists = points.block_candidates(view, leading, grid, block)
-        values = torch.where(exists.any(-2), values.amax(-2), 0.0)
+        samples = values.dim() - 2  # onnxruntime 1.23 ignores a negative axis of an empty tensor
+        values = torch.where(exists.any(samples), values.amax(samples), 0.0)
     else:
         values = points.block_sums(view, leading, grid.samples(block), options.empty_values()[0])
     return values.movedim(-1, 1)
