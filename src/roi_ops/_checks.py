@@ -191,10 +191,10 @@ def pixel_boxes(boxes: PixelBoxes, columns: int, feature_map: Tensor) -> Boxes:
     dtype = sum_dtype(feature_map.dtype)
     if isinstance(boxes, Tensor):
         _box_table("boxes", boxes, columns + 1)
-        table, indices = boxes[..., 1:], boxes.select(1, 0)
+        table, images = boxes[..., 1:], boxes.select(1, 0)
         if boxes.dtype == dtype and boxes.device == feature_map.device:
-            return Boxes(table, indices)
-        return Boxes(_like(table, dtype, feature_map), _column(indices, feature_map))
+            return Boxes(table, images)
+        return Boxes(_like(table, dtype, feature_map), _column(images, feature_map))
     if not isinstance(boxes, (list, tuple)):
         raise TypeError(
             f"boxes is a {type(boxes).__name__}, expected a tensor or a list of tensors"
