@@ -75,7 +75,9 @@ def test_decomposed_program_never_drops_a_tangent(program):
     x, *rest = program.inputs()
     module = torch.export.export(program, (x, *rest)).run_decompositions().module()
     assert_matches(torch.func.jvp(lambda x: module(x, *rest), (x,), (x,))[1], program(x, *rest))
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+    # torch 2.4 refuses the tangent itself, before our check sees it.
+    refusal = "must implement the jvp function" if torch.__version__ < "2.5" else "use torch"
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match=refusal):
         module(forward_ad.make_dual(x, x), *rest)
 
 

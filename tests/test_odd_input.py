@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import roi_ops
+from roi_ops import _backends
 
 from . import reference
 from .catalog import BY_NAME, every_engine, every_op, some_ops
@@ -256,14 +257,16 @@ def test_output_and_gradient_of_more_than_2_31_elements(backend):
 
 @pytest.mark.slow
 def test_nothing_is_printed():
+    # Without kernels, only asking for the portable back end spares its warning.
+    has_kernels = _backends.why_portable(torch.device("cpu")) is None
     result = run_python(
         """
-        import contextlib, warnings, torch, roi_align
-        warnings.filterwarnings("ignore", "roi-ops is using")  # where there are no kernels
+        import contextlib, torch, roi_align
         crop, x = roi_align.CropAndResize(2, 2), torch.ones(1, 1, 4, 4)
         crop(x, torch.full((1, 4), torch.nan), torch.tensor([0]))
         with contextlib.suppress(IndexError):
             crop(x, torch.zeros(1, 4), torch.tensor([5]))
-        """
+        """,
+        ROI_OPS_BACKEND="" if has_kernels else "portable",
     )
     assert result.stdout + result.stderr == ""
