@@ -42,13 +42,10 @@ class LineSampler {
   template <class Visit>
   void for_each_batch(const Runs<P>& rows, const View& out, const Rect& cells, int64_t batch,
                       Visit visit) const {
-    const auto has_taps = [&](int64_t row) { return rows.starts[row] < rows.starts[row + 1]; };
-    for_each_stretch(cells.top, cells.bottom, batch, has_taps,
-                     [&](int64_t top, int64_t bottom, bool weighs) {
-                       const Rect stretch{top, bottom, cells.left, cells.right};
-                       if (weighs) return visit(stretch);
-                       fill_empty(out, stretch);
-                     });
+    for_each_stretch_of_cells(rows, cells, batch, [&](const Rect& stretch, bool weighs) {
+      if (weighs) return visit(stretch);
+      fill_empty(out, stretch);
+    });
   }
 
   void fill_empty(const View& out, const Rect& cells) const {

@@ -24,14 +24,11 @@ class LineSlopes {
         width_of(footprint) > kMaxLineLength) {
       return false;
     }
-    const int64_t* starts = taps.rows.starts;
-    const auto has_taps = [&](int64_t row) { return starts[row] < starts[row + 1]; };
     for (int64_t channel = 0; channel < crops.channels; ++channel) {
-      for_each_stretch(0, whole(crops).bottom, line_batch(crops, 1), has_taps,
-                       [&](int64_t top, int64_t bottom, bool weighs) {
-                         const Rect cells{top, bottom, 0, crops.side[kWidth]};
-                         if (weighs) sum_rows(box, taps, channel, cells, sums);
-                       });
+      for_each_stretch_of_cells(taps.rows, whole(crops), line_batch(crops, 1),
+                                [&](const Rect& cells, bool weighs) {
+                                  if (weighs) sum_rows(box, taps, channel, cells, sums);
+                                });
     }
     return true;
   }

@@ -56,6 +56,16 @@ void for_each_stretch(int64_t top, int64_t bottom, int64_t limit, Wanted wanted,
   }
 }
 
+// The same for rows of cells, where the wanted ones are those with taps: visit(rect, has taps).
+template <class W, class Visit>
+void for_each_stretch_of_cells(const Runs<W>& rows, const Rect& cells, int64_t limit, Visit visit) {
+  const auto has_taps = [&](int64_t row) { return rows.starts[row] < rows.starts[row + 1]; };
+  for_each_stretch(cells.top, cells.bottom, limit, has_taps,
+                   [&](int64_t top, int64_t bottom, bool weighs) {
+                     visit(Rect{top, bottom, cells.left, cells.right}, weighs);
+                   });
+}
+
 // Some rows of one channel of the crops, as a patch whose channels are those rows.
 inline Patch rows_as_lanes(const View& crops, const Rect& cells) {
   return {crops.at(cells.top, cells.left),

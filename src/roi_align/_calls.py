@@ -52,6 +52,7 @@ def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor)
     _checks.same_count("grads", grads.shape[0], checked.coordinates.shape[0])
     if grads.shape[1] != like.shape[1]:
         raise _checks.wrong_shape("grads", grads, f"the {like.shape[1]} channels of grad_image")
+    # Not `describing`, which reads strides: torch 2.4 cannot compile that inside a backward.
     options = Options(
         Convention.LEGACY_CROP,
         list(grads.shape[2:]),
