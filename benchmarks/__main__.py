@@ -1,17 +1,18 @@
 """Times roi-ops beside its peers. In the tables, a peer's column is its time over ours."""
 
 import argparse
+import multiprocessing
+import os
+import sys
+from unittest import mock
 
-import torch
-
-from . import measure, reports
-from .models import models
-from .sweep import sweep
+from .tables import TABLES, print_table
 from .workloads import WORKLOADS
 
-TABLES = {
-    each.__name__: each
-    for each in (reports.forward, reports.backward, reports.formats, sweep, models)
+# glibc returns large blocks to the system, and fresh pages can cost several times a kernel.
+MEMORY = {
+    "kept": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)},
+    "default": {},
 }
 
 
@@ -27,11 +28,22 @@ def main() -> None:
     parser.add_argument(
         "--odd", action="store_true", help="neighbouring shapes, with odd channels and sides"
     )
+    parser.add_argument(
+        "--memory", nargs="+", choices=MEMORY, help="glibc's allocator (default: both on the CPU)"
+    )
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
-    print(measure.machine(options.device))
-    for name in options.tables:
-        TABLES[name](options)
+    for memory in options.memory or (MEMORY if options.device == "cpu" else ["kept"]):
+        for name in options.tables:
+            # The allocator and the back end are chosen when a process starts.
+            backend = {"ROI_OPS_BACKEND": "portable"} if name == "portable" else {}
+            with mock.patch.dict(os.environ, MEMORY[memory] | backend):
+                process = multiprocessing.get_context("spawn").Process(
+                    target=print_table, args=(name, memory, options)
+                )
+                process.start()
+            process.join()
+            if process.exitcode:
+                sys.exit(f"the {name} table failed")
 
 
 if __name__ == "__main__":

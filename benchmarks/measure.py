@@ -1,6 +1,7 @@
 """Time, memory and the memory floor."""
 
 import ctypes
+import os
 import platform
 import re
 import statistics
@@ -41,15 +42,33 @@ def _seconds(task: Task, calls: int, device: str) -> float:
     return (time.perf_counter() - begin) / calls
 
 
+def _page_faults() -> int:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def _warm_up(task: Task, device: str) -> float:
+    """Repeats a task until the heap stops growing, and returns its seconds."""
+    for _ in range(8 if "MALLOC_MMAP_MAX_" in os.environ else 2):
+        before = _page_faults()
+        seconds = _seconds(task, 1, device)
+        if _page_faults() == before:
+            break
+    return seconds
+
+
 def median_ms(
     tasks: Mapping[str, Task], rounds: int, device: str, turn: float = 0.05
 ) -> dict[str, float]:
     """The contenders take turns. A turn repeats a quick task for about `turn` seconds.
 
-    A task that takes under 0.4 s starts its turn with an untimed call: a virtual machine may have
-    returned free memory to its host during the others' turns, and taking it back is slow.
+    A task that takes under 0.4 s starts its turn with an untimed call, so that it does not pay for
+    what the others did to the caches and the heap.
     """
-    seconds = {name: _seconds(task, 1, device) for name, task in tasks.items()}
+    seconds = {name: _warm_up(task, device) for name, task in tasks.items()}
     times: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(rounds):
         for name, task in tasks.items():

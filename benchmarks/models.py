@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 import roi_ops
 
-from . import measure, table, workloads
+from . import markdown, measure, workloads
 from .reports import check
 
 SIDE = 512
@@ -42,7 +42,7 @@ def models(options: Namespace) -> None:
         masks = torch.randint(0, 2, (8, SIDE, SIDE), dtype=torch.uint8)
         targets = [{"boxes": boxes, "labels": torch.ones(8, dtype=torch.int64), "masks": masks}]
     after = roi_ops.replace_torchvision_ops(copy.deepcopy(before))
-    table.header(f"Mask R-CNN R50-FPN, one {SIDE} px image", "before ms", "after ms", "speed-up")
+    markdown.header(f"Mask R-CNN R50-FPN, one {SIDE} px image", "before ms", "after ms", "speed-up")
     for name, run in {
         "training step": partial(_training_step, images=images, targets=targets),
         "inference": partial(_inference, images=images),
@@ -53,4 +53,4 @@ def models(options: Namespace) -> None:
             options.rounds,
             options.device,
         )
-        table.row(name, ms["before"], ms["after"], f"{ms['before'] / ms['after']:.2f}x")
+        markdown.row(name, ms["before"], ms["after"], f"{ms['before'] / ms['after']:.2f}x")

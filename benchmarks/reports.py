@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from . import measure, table, workloads
+from . import markdown, measure, workloads
 from .workloads import Call, Workload
 
 PEERS = ("torchvision", "onnxruntime", "grid_sample")
@@ -25,7 +25,7 @@ def check(
             raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} elements differ")
 
 
-def _each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
+def each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
     for name in options.only or workloads.WORKLOADS:
         yield name, workloads.make(name, options.device, options.odd)
 
@@ -39,14 +39,14 @@ def _peers(workload: Workload) -> dict[str, Call]:
     return {name: call for name, call in workload.peers.items() if call}
 
 
-def _extra_megabytes(task: measure.Task, results: Sequence[Tensor], device: str) -> str:
+def extra_megabytes(task: measure.Task, results: Sequence[Tensor], device: str) -> str:
     extra = measure.peak_bytes(task, device) - sum(each.nbytes for each in results)
     return f"{max(extra, 0) / 1e6:.0f}"
 
 
 def forward(options: Namespace) -> None:
-    table.header("Forward", "ms", *PEERS, "floor ms", "over floor", "extra MB")
-    for name, workload in _each_workload(options):
+    markdown.header("Forward", "ms", *PEERS, "floor ms", "over floor", "extra MB")
+    for name, workload in each_workload(options):
         calls = {"ours": workload.ours, **_peers(workload)}
         tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
         crops = tasks["ours"]()
@@ -55,10 +55,10 @@ def forward(options: Namespace) -> None:
         ms = measure.median_ms(
             {**tasks, "floor": measure.floor_task(workload)}, options.rounds, options.device
         )
-        ratios = [table.ratio(ms.get(peer), ms["ours"]) for peer in PEERS]
-        extra = _extra_megabytes(tasks["ours"], [crops], options.device)
-        table.row(
-            name, ms["ours"], *ratios, ms["floor"], table.ratio(ms["ours"], ms["floor"]), extra
+        ratios = [markdown.ratio(ms.get(peer), ms["ours"]) for peer in PEERS]
+        extra = extra_megabytes(tasks["ours"], [crops], options.device)
+        markdown.row(
+            name, ms["ours"], *ratios, ms["floor"], markdown.ratio(ms["ours"], ms["floor"]), extra
         )
 
 
@@ -73,8 +73,8 @@ def _deterministically(task: measure.Task) -> object:
 def backward(options: Namespace) -> None:
     peers = [peer for peer in PEERS if peer != "onnxruntime"]
     slowdowns = ["with box gradients", *["deterministic"] * (options.device == "cuda")]
-    table.header("Backward", "ms", *peers, *(f"cost {each}" for each in slowdowns), "extra MB")
-    for name, workload in _each_workload(options):
+    markdown.header("Backward", "ms", *peers, *(f"cost {each}" for each in slowdowns), "extra MB")
+    for name, workload in each_workload(options):
         if not workload.differentiable:
             continue
         cotangent = torch.randn_like(workload.ours(*workload.maps))
@@ -92,9 +92,9 @@ def backward(options: Namespace) -> None:
                 torch.autograd.grad, crops, [x, boxes], cotangent, retain_graph=True
             )
         ms = measure.median_ms(tasks, options.rounds, options.device)
-        ratios = [table.ratio(ms.get(who), ms["ours"]) for who in (*peers, *slowdowns)]
-        table.row(
-            name, ms["ours"], *ratios, _extra_megabytes(tasks["ours"], gradients, options.device)
+        ratios = [markdown.ratio(ms.get(who), ms["ours"]) for who in (*peers, *slowdowns)]
+        markdown.row(
+            name, ms["ours"], *ratios, extra_megabytes(tasks["ours"], gradients, options.device)
         )
 
 
@@ -111,8 +111,10 @@ def formats(options: Namespace) -> None:
         "float16 channels_last": lambda x: _channels_last(x.half()),
     }
     on_gpu = options.device == "cuda"  # where torchvision has half kernels worth comparing with
-    table.header("Forward time", "float32 ms", *converters, *["torchvision, last format"] * on_gpu)
-    for name, workload in _each_workload(options):
+    markdown.header(
+        "Forward time", "float32 ms", *converters, *["torchvision, last format"] * on_gpu
+    )
+    for name, workload in each_workload(options):
         if not workload.differentiable:
             continue
         tasks = {"float32": partial(workload.ours, *workload.maps)}
@@ -128,6 +130,9 @@ def formats(options: Namespace) -> None:
             tasks["torchvision"] = partial(workload.peers["torchvision"], *maps)
         ms = measure.median_ms(tasks, options.rounds, options.device)
         shares = [f"{ms[title] / ms['float32']:.2f}" for title in converters]
-        table.row(
-            name, ms["float32"], *shares, *[table.ratio(ms.get("torchvision"), ms[title])] * on_gpu
+        markdown.row(
+            name,
+            ms["float32"],
+            *shares,
+            *[markdown.ratio(ms.get("torchvision"), ms[title])] * on_gpu,
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from . import measure, table, workloads
+from . import markdown, measure, workloads
 from .reports import backward_task, check
 
 BASE = {"channels": 64, "boxes": 200, "output side": 7, "map side": 128}
@@ -18,7 +18,7 @@ POINTS = {
 
 
 def sweep(options: Namespace) -> None:
-    table.header(
+    markdown.header(
         "Varied", "to", "forward ms", "torchvision", "backward ms", "torchvision", "peak MB"
     )
     for varied, points in POINTS.items():
@@ -42,9 +42,9 @@ def sweep(options: Namespace) -> None:
             columns = [
                 each
                 for end in ("", " back")
-                for each in (ms[f"ours{end}"], table.ratio(ms[f"peer{end}"], ms[f"ours{end}"]))
+                for each in (ms[f"ours{end}"], markdown.ratio(ms[f"peer{end}"], ms[f"ours{end}"]))
             ]
-            table.row(
+            markdown.row(
                 varied,
                 point,
                 *columns,

@@ -220,6 +220,17 @@ WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], S
         (1, 251, 197, 301),
     ),
     "tiny": (lambda s: align(s, 1, (8, 24), 7, 1.0, 2), (1, 16, 32, 32), (1, 17, 31, 33)),
+    "smallest": (lambda s: align(s, 1, (2, 3), 1, 1.0, 1), (1, 1, 4, 12), (1, 1, 5, 11)),
+    "eight_channels": (
+        lambda s: align(s, 200, (8, 64), 7, 1.0, 2),
+        (1, 8, 128, 128),
+        (1, 9, 127, 131),
+    ),
+    "one_cell": (
+        lambda s: align(s, 200, (8, 64), 1, 1.0, 2),
+        (1, 64, 128, 128),
+        (1, 61, 127, 131),
+    ),
     "crop_features": (lambda s: crop(s, 512, (7, 28), 14), (2, 256, 100, 152), (2, 259, 101, 149)),
     "crop_images": (lambda s: crop(s, 64, (64, 400), 224), (16, 3, 512, 512), (16, 3, 509, 515)),
     "crop_gray": (lambda s: crop(s, 32, (64, 200), 128), (32, 1, 256, 256), (32, 1, 253, 259)),

@@ -34,6 +34,15 @@ def test_box_gradcheck(backend, op):
     assert gradcheck(lambda boxes: (op(x, boxes, indices, box_grad=True) * weights).sum(), boxes)
 
 
+def test_gradient_of_an_unaligned_box_under_a_pixel_wide(backend):
+    """Such a side is raised to one pixel, so it moves with its first end and ignores its second."""
+    ramp = torch.arange(9.0, device=backend.device)
+    x = (3 * ramp + 7 * ramp[:, None])[None, None]
+    rois = torch.tensor([[0, 2.2, 1.3, 2.6, 5.1], [0, 1.2, 3.3, 6.1, 3.4]], requires_grad=True)
+    roi_ops.roi_align(x, rois, 2, box_grad=True).mean((1, 2, 3)).sum().backward()
+    assert_matches(rois.grad, torch.tensor([[0, 3, 3.5, 0, 3.5], [0, 1.5, 7, 1.5, 0]]))
+
+
 def assert_box_gradient_matches_portable(op, x, boxes, indices, size=None):
     """gradcheck vouches for the portable back end."""
 

@@ -13,6 +13,8 @@ from roi_ops import _backends
 from roi_ops._portable.engine import PortableBackend
 
 from .catalog import BY_NAME, some_ops
+from .helpers import run_python
+from .native_builds import ROOT
 
 pytestmark = [
     pytest.mark.slow,
@@ -63,12 +65,40 @@ def test_paste_needs_nothing_beyond_its_output(cpu_kernels):
     assert extra_bytes(lambda: roi_ops.paste_masks(masks, boxes, (4000, 8000))) < 8 * MB
 
 
-def test_portable_back_end_works_in_bounded_pieces(monkeypatch):
+@pytest.fixture
+def portable(monkeypatch):
     monkeypatch.setitem(_backends.chosen, torch.device("cpu"), PortableBackend())
+
+
+def test_portable_back_end_works_in_bounded_pieces(portable):
     op = BY_NAME["align"]
     x, boxes, indices = op.inputs(32, 200, (150, 150))  # 90 MB for each temporary, if done at once
     x.requires_grad_()
     assert extra_bytes(lambda: torch.autograd.grad(op(x, boxes, indices).sum(), x)[0]) < 128 * MB
+
+
+def check_portable_bound(name):
+    op = BY_NAME[name]
+    # A large map, large crops, many channels, and many boxes.
+    for case in (1, 2900, 1, 1), (3, 700, 4, 400), (300, 200, 4, 7), (2, 12, 50_000, 2):
+        channels, side, count, size = case
+        x, boxes, indices = op.inputs(channels, count, (side, side))
+        inputs = x.requires_grad_(), boxes, indices, (size, size)
+        crops = op(*inputs)
+        cotangent = torch.ones_like(crops)
+        assert extra_bytes(lambda: op(*inputs)) < 200 * MB, case
+        assert extra_bytes(lambda: torch.autograd.grad(crops, x, cotangent)[0]) < 200 * MB, case
+
+
+@pytest.mark.parametrize("name", ["align", "pool", "rotated"])
+def test_portable_back_end_keeps_its_stated_bound(name):
+    # With a fixed threshold, glibc holds on to no freed tensor.
+    run_python(
+        f"from {__name__} import check_portable_bound; check_portable_bound({name!r})",
+        cwd=ROOT,
+        MALLOC_MMAP_THRESHOLD_="1000000",
+        ROI_OPS_BACKEND="portable",
+    )
 
 
 def test_memory_is_flat_over_100_000_calls():

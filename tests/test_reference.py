@@ -5,9 +5,8 @@ import torch
 from torch.nn import functional
 
 import roi_ops
-from roi_ops._portable import chunks, engine
 
-from .catalog import BY_NAME, every_engine, every_op, some_ops, with_indices
+from .catalog import BY_NAME, every_op, some_ops, with_indices
 from .helpers import (
     DTYPES,
     assert_matches,
@@ -73,14 +72,6 @@ def test_more_taps_than_the_plan_keeps(cpu_kernels):
     x, boxes, indices = op.inputs(5, 4, (3, 3000))
     expected = op.reference(x, boxes, indices, (1, 2)).repeat(300, 1, 1, 1)
     assert_matches(op(x, boxes.repeat(300, 1), indices.repeat(300), (1, 2)), expected)
-
-
-@every_engine
-def test_portable_back_end_in_tiny_pieces(op, monkeypatch):
-    monkeypatch.setitem(roi_ops._backends.chosen, torch.device("cpu"), engine.PortableBackend())
-    for budget in (3, 50):
-        monkeypatch.setattr(chunks, "BUDGET", budget)
-        assert_matches_reference(op, *op.inputs(2, 2))
 
 
 @some_ops("crop", "crop_3d", "align", "align_max", "align_3d", "multiscale", "ps_align", "rotated")

@@ -1,15 +1,14 @@
 """The ops as standard ONNX operators, for torch.onnx.export(dynamo=True)."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from ._geometry import taps
+from ._geometry.grid import Grid, classify, grid_type
 from ._options import Boxes, Convention, Mode, Options
-from ._portable import points
-from ._portable.chunks import classify
-from ._portable.geometry import Axis
-from ._portable.grid import Block, make_grid
 from ._tensors import crops_dtype
 
 _TRANSFORMS = {Convention.ALIGNED: "half_pixel", Convention.UNALIGNED: "output_half_pixel"}
@@ -37,29 +36,35 @@ def _roi_align_node(
     )
 
 
-def _most_samples(axis: Axis) -> int:
-    if axis.fixed_count:
-        return axis.fixed_count
+def _most(counts: Tensor) -> int:
     # The extra entries keep the tracer from asking whether the size is 0 or 1.
-    count = torch.cat([axis.count.flatten(), axis.count.new_full((1,), 2)]).max().long().item()
+    count = torch.cat([counts.flatten(), counts.new_full((1,), 2)]).max().long().item()
     torch._check(count >= 2)
     return count  # type: ignore[return-value]
+
+
+def _every_sample(grid: Grid) -> list[slice]:
+    if count := grid.axes[0].fixed_count(grid.options):
+        return [slice(0, count)] * grid.dims
+    return [slice(0, _most(each)) for each in grid.counts()]
 
 
 def _decomposed(
     feature_map: Tensor, boxes: Tensor, images: Tensor, level: int, options: Options
 ) -> Tensor:
-    grid = make_grid(boxes, feature_map, level, options)
-    grid.lay_out([_most_samples(axis) for axis in grid.axes])
-    everything = [slice(None)] * len(options.size)
-    block = Block(everything, everything)
-    view, leading = points.channels_view(feature_map, images, block, options)
-    if options.mode == Mode.MAX:
-        values, exists = points.block_candidates(view, leading, grid, block)
-        samples = values.dim() - 2  # onnxruntime 1.23 ignores a negative axis of an empty tensor
-        values = torch.where(exists.any(samples), values.amax(samples), 0.0)
-    else:
-        values = points.block_sums(view, leading, grid.samples(block), options.empty_values()[0])
+    grid = grid_type(options)(boxes, feature_map.shape[2:], level, options)
+    samples = grid.samples(_every_sample(grid))
+    view, leading = taps.pixels_first(feature_map, options), taps.leading_indices(images, grid)
+    terms = (
+        taps.weighted(view[(*leading, *pixels)].to(weight.dtype), weight[..., None])
+        for pixels, weight in taps.corners(taps.grid_taps(grid, samples))
+    )
+    values = functools.reduce(torch.add, terms)
+    if fill := options.empty_values()[0]:  # only conventions with one sample in a cell have one
+        values = torch.where(taps.weighs_a_pixel(samples)[..., None], values, fill)
+    # Counted from the front: onnxruntime 1.23 ignores a negative axis of an empty tensor.
+    within_cell = list(range(1 + grid.dims, 1 + 2 * grid.dims))
+    values = values.amax(within_cell) if options.mode == Mode.MAX else values.sum(within_cell)
     return values.movedim(-1, 1)
 
 

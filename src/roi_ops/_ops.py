@@ -21,7 +21,7 @@ def _with_zeros(maps: MaybeTensors, like: Tensor, options: Options) -> list[Tens
 
 def _sample_linearly(maps: Sequence[Tensor], guide: Sequence[Tensor], saved: Saved) -> Tensor:
     if guide:
-        from ._portable.points import read_winners
+        from ._geometry.taps import read_winners
 
         boxes = Boxes(saved.boxes.coordinates.detach(), saved.boxes.indices.detach())
         return read_winners(maps[0], locate(guide, boxes, saved.options)[0], boxes.indices)

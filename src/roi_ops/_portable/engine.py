@@ -1,49 +1,61 @@
 """The three passes of a back end, a bounded piece at a time."""
 
-import functools
-import itertools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .._geometry.grid import classify, low_end_column
+from .._geometry.taps import grid_taps, slope_taps, weighs_a_pixel
 from .._options import Boxes, Mode, Options
-from .._tensors import find_winners, zeroed_sums
-from . import points
-from .chunks import BUDGET, Chunk, check, chunks, classify, split
-from .grid import Block, Grid, low_end_column
+from .._tensors import zeroed_sums
+from .maxima import maxima, spread_to_winners
+from .paths import path_for
+from .pieces import Piece, Plan, Slabs, stack_parts
 
 
-def _piece_of(crops: Tensor, chunk: Chunk, block: Block, channels: slice) -> Tensor:
-    """[boxes, *cells, 1 for each sample axis, channels], in the dtype of sums."""
-    piece = crops[(slice(None), channels, *block.cells)][chunk.numbers].movedim(1, -1)
-    return piece[(..., *[None] * len(block.cells), slice(None))].to(chunk.grid.numbers[0].dtype)
+def _clear(crops: Tensor, boxes: Boxes, options: Options) -> None:
+    """Writes what a cell holds if no piece reaches it."""
+    live, non_finite = classify(boxes)
+    if options.threshold is None:
+        values = torch.where(non_finite, options.empty_values()[1], 0.0)
+    else:
+        values = live & (options.threshold <= 0)
+    crops.copy_(values.to(crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
 
 
-def _write(
-    crops: Tensor, chunk: Chunk, cells: Sequence[slice], channels: slice, values: Tensor
-) -> None:
-    crops[(slice(None), channels, *cells)][chunk.numbers] = values.movedim(-1, 1).to(crops.dtype)
+def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice]) -> Slabs:
+    samples = piece.grid.samples(part)
+    # Only conventions with one sample in a cell have a fill.
+    fill = piece.grid.options.empty_values()[0]
+    empty = ~weighs_a_pixel(samples).flatten(len(piece.shape)) if fill else None
+    path = path_for(piece, grid_taps(piece.grid, samples))
+    for channels in path.slabs:
+        sums = path.sample(feature_map, channels)
+        yield channels, [sums if empty is None else sums.masked_fill_(empty, fill)]
 
 
-def _maximum(
-    view: Tensor, leading: Sequence[Tensor], grid: Grid, blocks: Sequence[Block]
-) -> tuple[Tensor, list[Tensor]]:
-    """The first maximum of some cells and its position. The blocks come in order of sample."""
-    state: list[Tensor] = []
-    for block in blocks:
-        values, exists = points.block_candidates(view, leading, grid, block)
-        best, which = values.max(-2, keepdim=True)
-        entry = [best, exists.any(-2, keepdim=True).expand_as(best)]
-        for pixel, fraction, mass in grid.samples(block):
-            position = torch.where(grid.exists(block) & (mass != 0), pixel + fraction, -1.0)
-            entry.append(position.reshape(exists.shape).expand_as(values).gather(-2, which))
-        if state:
-            beats = entry[1] & (~state[1] | (~(best <= state[0]) & ~state[0].isnan()))
-            entry = [torch.where(beats, new, kept) for new, kept in zip(entry, state)]
-        state = entry
-    best, found, *positions = (each.squeeze(-2) for each in state)
-    return torch.where(found, best, 0.0), positions
+def _sums(piece: Piece, feature_map: Tensor) -> Slabs:
+    parts = [_part_sums(piece, feature_map, part) for part in piece.parts]
+    return parts[0] if len(parts) == 1 else [(slice(None), [stack_parts(parts)[0].sum(-2)])]
+
+
+def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequence[slice]) -> Tensor:
+    """[boxes, coordinates]. Each is <crops, the cells with one axis' weights as their slopes>."""
+    grid = piece.grid
+    samples = grid.samples(part)
+    taps = grid_taps(grid, samples)
+    empty = ~weighs_a_pixel(samples).flatten(len(piece.shape)).any(-1)
+    totals = taps[0].weight.new_zeros((piece.shape[0], 2 * grid.dims))
+    for axis, length in enumerate(grid.lengths):
+        for end, slope in enumerate(grid.slopes(axis, part)):
+            sloped = [*taps[:axis], slope_taps(samples[axis], slope, length), *taps[axis + 1 :]]
+            column = totals[:, low_end_column(grid.options, axis) + end * grid.dims]
+            path = path_for(piece, sloped)
+            for channels in path.slabs:
+                dots = path.sample(feature_map, channels).mul_(piece.read(crops, channels)).sum(-1)
+                column += dots.masked_fill_(empty, 0).flatten(1).sum(1)
+    return totals
 
 
 class PortableBackend:
@@ -55,38 +67,17 @@ class PortableBackend:
         boxes: Boxes,
         options: Options,
     ) -> None:
-        check(maps, boxes)
-        (fill, invalid), (live, non_finite) = options.empty_values(), classify(boxes)
-        crops.zero_()
-        if options.threshold is None:
-            crops[non_finite] = invalid
-        elif options.threshold <= 0:
-            crops[live] = True
-        if winners is not None:
-            winners.fill_(-1)
-        for chunk in chunks(maps, boxes, crops.shape[1], options):
-            pieces = chunk.pieces(crops.shape[1])
-            for (cells, channels), run in itertools.groupby(
-                pieces, lambda each: (each[0].cells, each[1])
-            ):
-                blocks = [block for block, _ in run]
-                view, leading = points.channels_view(
-                    maps[chunk.level], chunk.images, blocks[0], options
-                )
-                view = view[..., channels]
-                if options.mode == Mode.MAX:
-                    values, positions = _maximum(view, leading, chunk.grid, blocks)
-                    if winners is not None:
-                        for axis, position in enumerate(positions):
-                            _write(winners.select(2, axis), chunk, cells, channels, position)
-                else:
-                    sums = (
-                        points.block_sums(view, leading, chunk.grid.samples(each), fill)
-                        for each in blocks
-                    )
-                    values = functools.reduce(torch.add, sums)
-                values = values if options.threshold is None else values >= options.threshold
-                _write(crops, chunk, cells, channels, values)
+        plan, threshold = Plan(maps, boxes, crops.shape[1], options), options.threshold
+        if not plan.covers_every_cell:
+            _clear(crops, boxes, options)
+        results = [crops] if winners is None else [crops, *winners.fill_(-1).unbind(2)]
+        for piece in plan:
+            feature_map, locate = maps[piece.level], winners is not None
+            takes_max = options.mode == Mode.MAX
+            slabs = maxima(piece, feature_map, locate) if takes_max else _sums(piece, feature_map)
+            for channels, found in slabs:
+                for result, each in zip(results, found):
+                    piece.write(result, channels, each if threshold is None else each >= threshold)
 
     def spread(
         self,
@@ -96,66 +87,20 @@ class PortableBackend:
         boxes: Boxes,
         options: Options,
     ) -> None:
-        check(maps, boxes)
         with zeroed_sums(maps) as sums:
-            if guide is not None:
-                winners = find_winners(self.sample, guide, boxes, options)
-                _spread_to_winners(sums[0], crops, winners, boxes.indices)
-                return
-            for chunk in chunks(maps, boxes, crops.shape[1], options):
-                for block, channels in chunk.pieces(crops.shape[1]):
-                    view, leading = points.channels_view(
-                        sums[chunk.level], chunk.images, block, options
-                    )
-                    gradient = _piece_of(crops, chunk, block, channels)
-                    channel = torch.arange(crops.shape[1], device=crops.device)[channels]
-                    for _, pixels, weights in points.corners(
-                        chunk.grid.samples(block), chunk.grid.lengths
-                    ):
-                        at = [each[..., None] for each in (*leading, *pixels)]
-                        values = points.weighted(gradient, points.product(weights)[..., None])
-                        points.add_at(view, [*at, channel], values)
+            for piece in Plan(maps, boxes, crops.shape[1], options):
+                if guide is not None:
+                    spread_to_winners(piece, sums[0], crops, guide)
+                    continue
+                for part in piece.parts:
+                    path = path_for(piece, grid_taps(piece.grid, piece.grid.samples(part)))
+                    for channels in path.slabs:
+                        path.spread(sums[piece.level], channels, piece.read(crops, channels))
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
     ) -> None:
-        check(maps, boxes)
         result.zero_()
-        for chunk in chunks(maps, boxes, crops.shape[1], options):
-            for block, channels in chunk.pieces(crops.shape[1]):
-                view, leading = points.channels_view(
-                    maps[chunk.level], chunk.images, block, options
-                )
-                gradient = _piece_of(crops, chunk, block, channels)
-                result[chunk.numbers] += _block_slopes(
-                    view[..., channels], leading, gradient, chunk, block
-                )
-
-
-def _spread_to_winners(sums: Tensor, crops: Tensor, winners: Tensor, indices: Tensor) -> None:
-    for boxes, channels, *cells in split(crops.shape, BUDGET):
-        gradient = crops[(boxes, channels, *cells)].to(sums.dtype)
-        view, where = sums[:, channels], winners[(boxes, channels, slice(None), *cells)]
-        for at, weight in points.winner_taps(view, where, indices[boxes]):
-            points.add_at(view, at, points.weighted(gradient, weight))
-
-
-def _block_slopes(
-    view: Tensor, leading: Sequence[Tensor], gradient: Tensor, chunk: Chunk, block: Block
-) -> Tensor:
-    """[boxes, coordinates]: the slopes of <gradient, crops> within a block."""
-    grid, dims = chunk.grid, len(block.cells)
-    samples = grid.samples(block)
-    slopes = [grid.slopes(block, axis) for axis in range(dims)]
-    totals = gradient.new_zeros((len(chunk.numbers), 2 * dims))
-    for sides, pixels, weights in points.corners(samples, grid.lengths):
-        dot = (view[(*leading, *pixels)].to(gradient.dtype) * gradient).sum(-1)
-        for axis, ((pixel, fraction, mass), side) in enumerate(zip(samples, sides)):
-            counts = (mass != 0) & (pixels[axis] == pixel + side)
-            share, sign = (fraction, 1) if side else (1 - fraction, -1)
-            for end, slope in enumerate(slopes[axis]):
-                own = torch.where(counts, slope.mass * share + sign * mass * slope.fraction, 0.0)
-                weight = points.product([own, *weights[:axis], *weights[axis + 1 :]])
-                column = low_end_column(grid.options, axis) + end * dims
-                totals[:, column] += points.weighted(dot, weight).flatten(1).sum(1)
-    return totals
+        for piece in Plan(maps, boxes, crops.shape[1], options):
+            for part in piece.parts:
+                result[piece.numbers] += _part_slopes(piece, maps[piece.level], crops, part)

@@ -1,6 +1,6 @@
 """The sampling conventions, one axis at a time. The twin of csrc/geometry/axis.h, step for step.
 
-Tensors broadcast to [boxes, cells, samples]. Nothing here branches on a value, so it also traces.
+Tensors broadcast over boxes, cells and samples. Nothing here branches on a value, so it traces.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from .._options import Convention, Options
 
+# Samples kept beyond each end of the map: they cover rounding, and give a maximum its zero.
+MARGIN = 4
+
 
 class Samples(NamedTuple):
     """Each weighs `pixel` by mass * (1 - fraction) and the next one by mass * fraction."""
@@ -17,6 +20,13 @@ class Samples(NamedTuple):
     pixel: Tensor
     fraction: Tensor
     mass: Tensor  # 0 outside the map
+
+
+class Run(NamedTuple):
+    """A cell's samples `first` up to `first + count`. The others cannot reach the map."""
+
+    first: Tensor
+    count: Tensor  # type: ignore[assignment]
 
 
 class Slope(NamedTuple):
@@ -59,35 +69,48 @@ def align_border(position: Tensor, length: int, mass: Tensor | float) -> Samples
 
 
 class Axis:
-    """Cell `i` has samples `first[i]` up to `first[i] + count[i]`; by default, one."""
+    """The cells numbered `cell`, of `cells` in all, between a box's scaled ends `a` and `b`."""
 
-    # The count of every cell, where the options alone fix it.
-    fixed_count: int | None = 1
-
-    def __init__(self, a: Tensor, b: Tensor, length: int, cells: int, options: Options) -> None:
-        self.length, self.cells, self.options = length, cells, options
-        self.cell = torch.arange(cells, dtype=a.dtype, device=a.device)[:, None]
-        self.first = torch.zeros_like(a + self.cell)
-        self.count = self.first + 1
+    def __init__(
+        self, a: Tensor, b: Tensor, cell: Tensor, cells: int, length: int, options: Options
+    ) -> None:
+        self.cell, self.cells, self.length, self.options = cell, cells, length, options
         self.place(a, b)
 
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        """The samples in every cell, where the options alone fix that."""
+        return 1
+
+    @classmethod
+    def has_runs(cls, options: Options) -> bool:
+        """Whether `run` tells more than `fixed_count`. A cell without samples then holds 0."""
+        return cls.fixed_count(options) is None
+
+    @staticmethod
+    def blends(options: Options) -> bool:
+        """False where every sample is one whole pixel."""
+        return True
+
     def place(self, a: Tensor, b: Tensor) -> None:
+        raise NotImplementedError
+
+    def run(self) -> Run:
         raise NotImplementedError
 
     def at(self, number: Tensor) -> Samples:
         raise NotImplementedError
 
     def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
-        """To the scaled ends `a` and `b`."""
+        """To `a` and to `b`."""
         raise NotImplementedError("roi_ops: this op has no box gradient")
-
-    def numbers(self, most: int) -> tuple[Tensor, Tensor]:
-        """The first `most` sample numbers of each cell, and which of them exist."""
-        nth = torch.arange(most, device=self.first.device).to(self.first.dtype)
-        return self.first + nth, nth < self.count
 
 
 class Crop(Axis):
+    @staticmethod
+    def blends(options: Options) -> bool:
+        return options.convention != Convention.CROP_NEAREST
+
     def place(self, a: Tensor, b: Tensor) -> None:
         convention, last, cells = self.options.convention, self.length - 1, self.cells
         divisor = 1 if last == 0 else last
@@ -108,7 +131,7 @@ class Crop(Axis):
 
     def at(self, number: Tensor) -> Samples:
         inside = (self.position >= 0) & (self.position <= self.length - 1)
-        if self.options.convention == Convention.CROP_NEAREST:
+        if not self.blends(self.options):
             return _where_inside(inside, _round_half_away(self.position), number * 0, 1.0)
         return _blend_at(inside, self.position, self.length, 1.0)
 
@@ -119,31 +142,36 @@ class Crop(Axis):
 
 
 class Align(Axis):
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return options.sampling_ratio or None
+
     def place(self, a: Tensor, b: Tensor) -> None:
         offset = 0.5 if self.options.convention == Convention.ALIGNED else 0.0
         start = a - offset
         self.extent = extent = (b - offset) - start
         if self.options.convention == Convention.UNALIGNED:
             extent = torch.where(extent < 1, 1.0, extent)
-        self.set_bins(start, extent, -1.0, self.length, self.length + 1)
+        self.set_bins(start, extent)
 
-    def set_bins(
-        self, start: Tensor, extent: Tensor, low: Tensor | float, high: Tensor | float, reach: int
-    ) -> None:
-        """Keeps the samples that may fall in [low, high], an interval no longer than `reach`."""
+    def set_bins(self, start: Tensor, extent: Tensor) -> None:
         self.step = _divide(extent, self.cells)
         self.origin = start + self.step * self.cell
-        self.fixed_count = self.options.sampling_ratio or None
-        if self.fixed_count:
-            self.grid = torch.full_like(self.step, self.fixed_count)
-            self.count = self.first + self.fixed_count
-            return
-        grid = self.step.ceil()
-        self.grid = torch.where(grid > 0, grid, 0.0)
-        spacing, margin = self.step / self.grid, 4
-        self.first = _clamp(((low - self.origin) / spacing).floor() - margin, 0.0, self.grid)
-        end = _clamp(((high - self.origin) / spacing).ceil() + margin, 0.0, self.grid)
-        self.count = _clamp(end - self.first, 0.0, end.new_full((), 2 * reach + 4 * margin))
+        if count := self.fixed_count(self.options):
+            self.grid = torch.full_like(self.step, count)
+        else:
+            self.grid = torch.where(self.step > 0, self.step.ceil(), 0.0)
+
+    def run(self) -> Run:
+        return self.run_within(-1.0, self.length, self.length + 1)
+
+    def run_within(self, low: Tensor | float, high: Tensor | float, reach: Tensor | int) -> Run:
+        """The samples that may fall in [low, high], an interval no longer than `reach`."""
+        spacing = self.step / self.grid
+        first = _clamp(((low - self.origin) / spacing).floor() - MARGIN, 0.0, self.grid)
+        end = _clamp(((high - self.origin) / spacing).ceil() + MARGIN, 0.0, self.grid)
+        # Samples lie over half a pixel apart. That holds where rounding has lost the interval.
+        return Run(first, _clamp(end - first, 0.0, end.new_zeros(()) + (2 * reach + 4 * MARGIN)))
 
     def position(self, number: Tensor) -> Tensor:
         return self.origin + self.step * (number + 0.5) / self.grid
@@ -163,14 +191,20 @@ class Align(Axis):
 
 
 class RotatedSide(Align):
-    """A side of a rotated box, in the box's own frame. Its owner calls `set_bins`."""
+    """A side of a rotated box, in the box's own frame. It runs from `a` for a length of `b`."""
 
     def place(self, a: Tensor, b: Tensor) -> None:
-        pass
+        self.set_bins(a, b)
 
 
 class Pool(Axis):
-    fixed_count = None
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return None
+
+    @staticmethod
+    def blends(options: Options) -> bool:
+        return False
 
     def place(self, a: Tensor, b: Tensor) -> None:
         inclusive = int(self.options.convention == Convention.POOL)
@@ -180,8 +214,11 @@ class Pool(Axis):
         self.first = _clamp(start + (self.cell * step).floor(), 0.0, limit)
         self.count = _clamp(start + ((self.cell + 1) * step).ceil(), self.first, limit) - self.first
 
+    def run(self) -> Run:
+        return Run(self.first, self.count)
+
     def at(self, number: Tensor) -> Samples:
-        return _where_inside(number < self.first + self.count, number, number * 0, 1 / self.count)
+        return Samples(number, torch.zeros_like(number), 1 / self.count)
 
 
 class FasterRcnn(Axis):
@@ -198,28 +235,40 @@ class FasterRcnn(Axis):
 
 
 class Paste(Axis):
+    @classmethod
+    def has_runs(cls, options: Options) -> bool:
+        return True
+
     def place(self, a: Tensor, b: Tensor) -> None:
         self.position = (self.cell + 0.5 - a) / (b - a) * self.length - 0.5
+        self.inside = (self.position > -1) & (self.position < self.length)
+
+    def run(self) -> Run:
+        return Run(self.position.new_zeros(()), self.inside.to(self.position.dtype))
 
     def at(self, number: Tensor) -> Samples:
         pixel = self.position.floor()
-        inside = (self.position > -1) & (self.position < self.length)
-        return _where_inside(inside, pixel, self.position - pixel, 1.0)
+        return _where_inside(self.inside, pixel, self.position - pixel, 1.0)
 
 
 class Precise(Axis):
     """A sample is the middle of the piece of a bin between two pixel centres."""
 
-    fixed_count = None
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return None
 
     def place(self, a: Tensor, b: Tensor) -> None:
-        step = _divide(b - a, self.cells)
-        self.low, self.high = a + step * self.cell, a + step * (self.cell + 1)
+        self.step = _divide(b - a, self.cells)
+        self.low, self.high = a + self.step * self.cell, a + self.step * (self.cell + 1)
         self.width = self.high - self.low
-        below, above, length = self.low.floor(), self.high.ceil(), a.new_full((), self.length)
-        self.first = _clamp(below, -1.0, length)
-        end = _clamp(torch.where(above > below, above, below + 1), self.first, length)
-        self.count = torch.where(step > 0, end - self.first, 0.0)
+
+    def run(self) -> Run:
+        below, above = self.low.floor(), self.high.ceil()
+        length = below.new_full((), self.length)
+        first = _clamp(below, -1.0, length)
+        end = _clamp(torch.where(above > below, above, below + 1), first, length)
+        return Run(first, torch.where(self.step > 0, end - first, 0.0))
 
     def at(self, number: Tensor) -> Samples:
         left, right = torch.maximum(self.low, number), torch.minimum(self.high, number + 1)
@@ -253,4 +302,5 @@ AXES: dict[int, type[Axis]] = {
     Convention.FASTER_RCNN: FasterRcnn,
     Convention.PASTE: Paste,
     Convention.PRECISE: Precise,
+    Convention.ROTATED: RotatedSide,
 }

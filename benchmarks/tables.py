@@ -1,0 +1,23 @@
+"""The tables, by name."""
+
+import argparse
+import os
+
+import torch
+
+from . import measure, reports
+from .models import models
+from .portable import portable
+from .sweep import sweep
+
+TABLES = {
+    each.__name__: each
+    for each in (reports.forward, reports.backward, reports.formats, sweep, models, portable)
+}
+
+
+def print_table(name: str, memory: str, options: argparse.Namespace) -> None:
+    torch.set_num_threads(options.threads)
+    backend = os.environ.get("ROI_OPS_BACKEND") or "default"
+    print(f"\n{measure.machine(options.device)}, {memory} memory, {backend} back end")
+    TABLES[name](options)
