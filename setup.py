@@ -10,7 +10,7 @@ from setuptools.command.build_ext import build_ext
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT))
 
-from build_tools import libraries  # noqa: E402
+from build_tools.package import build_package  # noqa: E402
 
 
 class NativeDistribution(Distribution):
@@ -21,7 +21,7 @@ class NativeDistribution(Distribution):
 class BuildLibraries(build_ext):
     def run(self) -> None:
         packages = ROOT / "src" if self.inplace or self.editable_mode else Path(self.build_lib)
-        libraries.build_package(packages / "roi_ops" / "_lib", Path(self.build_temp))
+        build_package(packages / "roi_ops" / "_lib", Path(self.build_temp))
 
 
 class AnyPythonWheel(bdist_wheel):

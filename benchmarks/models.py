@@ -47,6 +47,7 @@ def models(options: Namespace) -> None:
         "training step": partial(_training_step, images=images, targets=targets),
         "inference": partial(_inference, images=images),
     }.items():
+        after.load_state_dict(before.state_dict())  # training moves the batch norms' statistics
         check(name, [run(after)], [run(before)])
         ms = measure.median_ms(
             {"before": partial(run, before), "after": partial(run, after)},

@@ -1,64 +1,53 @@
 """What the CPU and CUDA libraries are made of, and with which flags."""
 
-import json
 import os
-import re
-import shlex
-import shutil
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .compiler import WINDOWS, split_words
+from .environments import Torch
 from .ninja import Build
-from .toolchain import WINDOWS, Nvcc, Torch, find_compiler, find_nvcc, find_torch
+from .nvcc import Nvcc, architecture_flags
 
 CSRC = Path(__file__).resolve().parents[1] / "csrc"
 SUFFIX = ".dll" if WINDOWS else ".so"
 
-# 2.10 is the first release whose stable interface has lists and parallel_for.
-OLDEST_TORCH = (2, 10)
 TARGET_VERSION = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 
 # The C++ runtime comes first: libtorch_cpu exports parts of its own copy, and an upgrade may not.
 TORCH_LIBRARIES = ("-lstdc++", "-ltorch_cpu")
 
-# A binary for x.0 runs on every x.y card, and the newest also goes in as PTX for later cards.
-COMMON_CARDS = (70, 75, 80, 90, 100, 120)
-CARD_NAMES = {
-    "Volta": "7.0",
-    "Turing": "7.5",
-    "Ampere": "8.0 8.6",
-    "Ada": "8.9",
-    "Hopper": "9.0",
-    "Blackwell": "10.0 12.0",
-}
-
 
 def _user_flags(*variables: str) -> list[str]:
-    return [flag for name in variables for flag in shlex.split(os.environ.get(name, ""))]
+    return [flag for name in variables for flag in split_words(os.environ.get(name, ""))]
+
+
+def _torch_flags(torch: Torch, include: str = "-isystem") -> list[str]:
+    # Naming the compiler's own folder would upset the order in which it searches.
+    known = torch.headers.resolve() == Path("/usr/include")
+    return [TARGET_VERSION, *([] if known else [include, str(torch.headers)])]
 
 
 def compile_flags(build: Build, torch: Torch | None = None) -> list[str]:
     """Ours come last: the kernels need -O3, and contraction would move samples."""
     if build.compiler.is_msvc:
         flags = ["/nologo", "/std:c++17", "/O2", "/fp:precise", "/EHsc", "/MD", "/bigobj", "/W3"]
-        flags += ["/permissive-", "/Zc:__cplusplus", "/Zc:preprocessor", "-DNOMINMAX"]
+        flags += ["/permissive-", "/Zc:__cplusplus", "/Zc:preprocessor", "/Zc:externConstexpr"]
+        flags += ["-DNOMINMAX"]
     else:
         flags = ["-std=c++17", "-O3", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"]
         flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
     if torch:
-        system = "-I" if build.compiler.is_msvc else "-isystem"
-        flags += [TARGET_VERSION, system, str(torch.root / "include")]
+        flags += _torch_flags(torch, "-I" if build.compiler.is_msvc else "-isystem")
     return [*_user_flags("ARCHFLAGS", "CXXFLAGS"), *flags, f"-I{CSRC}"]
 
 
 def link_flags(build: Build, torch: Torch) -> list[str]:
     """No run path: torch's libraries are in the process before ours load."""
-    folder = torch.root / "lib"
     if build.compiler.is_msvc:
-        return ["/LD", str(folder / "torch_cpu.lib")]
-    return ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), f"-L{folder}", *TORCH_LIBRARIES]
+        return ["/LD", "torch_cpu.lib", "/link", *(f"/LIBPATH:{each}" for each in torch.libraries)]
+    folders = [f"-L{each}" for each in torch.libraries]
+    return ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), *folders, *TORCH_LIBRARIES]
 
 
 def add_cpu_engine(build: Build, extra: Sequence[str] = ()) -> list[Path]:
@@ -89,26 +78,6 @@ def add_cpu_library(build: Build, torch: Torch, extra: Sequence[str] = ()) -> Pa
     return build.link(f"roi_ops_cpu{SUFFIX}", objects, [*link_flags(build, torch), *extra])
 
 
-def architecture_flags(nvcc: Nvcc, requested: str | None) -> list[str]:
-    """`requested` is a TORCH_CUDA_ARCH_LIST, such as "8.0;9.0+PTX"."""
-    if not requested:
-        cards = [card for card in COMMON_CARDS if card in nvcc.architectures]
-        requested = " ".join(f"{card // 10}.{card % 10}" for card in cards) + "+PTX"
-    for name, numbers in CARD_NAMES.items():
-        requested = requested.replace(name, numbers)
-    flags = []
-    for entry in re.findall(r"[^;,\s]+", requested):
-        match = re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", entry)
-        if not match:
-            raise ValueError(
-                f"TORCH_CUDA_ARCH_LIST has {entry!r}, expected the form 8.6 or 9.0+PTX"
-            )
-        number = match[1] + match[2]
-        for code in ("sm", "compute") if match[3] else ("sm",):
-            flags.append(f"-gencode=arch=compute_{number},code={code}_{number}")
-    return list(dict.fromkeys(flags))
-
-
 def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
     host = (
         [nvcc.path, "-ccbin", build.compiler.command[-1]] if os.environ.get("CXX") else [nvcc.path]
@@ -126,64 +95,18 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
         ]
     cards = architecture_flags(nvcc, os.environ.get("TORCH_CUDA_ARCH_LIST"))
     flags = ["-std=c++17", "-O3", "-fmad=false", f"-Xcompiler={host_flags}", f"-I{CSRC}", *cards]
+    flags += ["-Wno-deprecated-gpu-targets"]
     objects = []
     for source in [*sorted((CSRC / "cuda").glob("*.cu")), CSRC / "cuda/ops.cpp"]:
         output = build.folder / f"cuda_{source.stem}.o"
         own = ["--threads=0"]
         if source.suffix == ".cpp":
-            own = ["-DUSE_CUDA", TARGET_VERSION, "-isystem", str(torch.root / "include")]
+            own = ["-DUSE_CUDA", *_torch_flags(torch)]
         rest = ["-MMD", "-MF", f"{output}.d", "-c", source, "-o", output]
         objects.append(build.step("compile", output, [source], [*host, *flags, *own, *rest]))
     output = build.folder / f"roi_ops_cuda{SUFFIX}"
-    link = ["-shared", "--no-device-link", "-cudart=static", f"-L{torch.root / 'lib'}"]
+    link = ["-shared", "--no-device-link", "-cudart=static"]
+    # pip's toolkit has its libraries in lib/, where its nvcc does not look.
+    link += [f"-L{each}" for each in (Path(nvcc.path).parents[1] / "lib", *torch.libraries)]
     words = [*host, *cards, *objects, *link, *torch_libraries, "-o", output]
     return build.step("run", output, objects, words)
-
-
-def _add_libraries(folder: Path) -> tuple[Build | None, list[Path], dict[str, str]]:
-    """Also returns why a library is left out."""
-    setting = os.environ.get("ROI_OPS_CUDA", "")
-    if setting not in ("", "0", "1"):
-        raise ValueError(f"ROI_OPS_CUDA is {setting!r}, expected 0 or 1")
-    compiler, torch = find_compiler(), find_torch()
-    build, outputs, reasons = None, [], {}
-    if compiler is None:
-        reasons["cpu"] = reasons["cuda"] = "no C++ compiler was found"
-    elif torch is None:
-        raise RuntimeError("torch's headers were not found: install torch first")
-    elif torch.version < OLDEST_TORCH:
-        reasons["cpu"] = reasons["cuda"] = "torch was older than 2.10"
-    else:
-        build = Build(folder, compiler)
-        outputs.append(add_cpu_library(build, torch))
-        if setting == "0":
-            reasons["cuda"] = "ROI_OPS_CUDA was 0"
-        elif WINDOWS and torch.cuda_major is None:
-            reasons["cuda"] = "torch was a CPU build"
-        elif nvcc := find_nvcc(torch):
-            outputs.append(add_cuda_library(build, torch, nvcc))
-        else:
-            reasons["cuda"] = "nvcc was not found"
-    if setting == "1" and reasons:
-        raise RuntimeError(f"ROI_OPS_CUDA is 1, but {reasons['cuda']}")
-    return build, outputs, reasons
-
-
-def build_package(destination: Path, folder: Path) -> None:
-    """Fills `destination` with the libraries that can be built here."""
-    build, outputs, reasons = _add_libraries(folder)
-    if build:
-        try:
-            build.run()
-        except subprocess.CalledProcessError:
-            sys.exit(
-                "roi-ops: compiling failed; the compiler's message is above. "
-                "CXX chooses another compiler, and ROI_OPS_CUDA=0 leaves out the CUDA library."
-            )
-    shutil.rmtree(destination, ignore_errors=True)
-    destination.mkdir(parents=True)
-    for output in outputs:
-        shutil.copy(output, destination)
-    (destination / "not_built.json").write_text(json.dumps(reasons))
-    for name, reason in reasons.items():
-        print(f"roi-ops: the {name.upper()} library is left out because {reason}", file=sys.stderr)

@@ -4,10 +4,11 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .toolchain import WINDOWS, Compiler
+from .compiler import WINDOWS, Compiler
 
 RULES = """\
 rule run
@@ -61,10 +62,14 @@ class Build:
         )
 
     def run(self) -> None:
+        """A failure's CalledProcessError has the compilers' output."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "build.ninja").write_text(RULES + "".join(self._steps), encoding="utf-8")
         jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
-        subprocess.run([_find_ninja(), "-C", str(self.folder), "-j", jobs], check=True)
+        command = [_find_ninja(), "-C", str(self.folder), "-j", jobs]
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
+        print(result.stdout, end="", file=sys.stderr, flush=True)
+        result.check_returncode()
 
 
 def _find_ninja() -> str:

@@ -28,6 +28,13 @@ def stage_packages(folder: Path) -> Path:
     return libraries
 
 
+def conda_environment(folder: Path, *packages: str) -> Path:
+    """From conda-forge, by micromamba."""
+    channel = "--override-channels", "--channel", "conda-forge"
+    run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, *channel, *packages)
+    return folder
+
+
 def new_environment(folder: Path, python: str = sys.executable) -> Path:
     """Returns its interpreter."""
     run(python, "-m", "venv", "--clear", folder)

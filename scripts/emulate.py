@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from build_tools import libraries
-from build_tools.toolchain import Compiler, find_compiler
+from build_tools.compiler import Compiler, find_compiler
 from tests import native_builds
 
 from .common import run

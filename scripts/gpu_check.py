@@ -9,7 +9,7 @@ import sys
 
 import torch
 
-from build_tools import libraries
+from build_tools.package import build_package
 
 from .common import ROOT, run, stage_packages
 
@@ -63,7 +63,7 @@ def main() -> None:
     }
     os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(sorted(cards)))
     packages = ROOT / "build" / "gpu" / "packages"
-    libraries.build_package(stage_packages(packages), packages.parent / "objects")
+    build_package(stage_packages(packages), packages.parent / "objects")
     run(sys.executable, "-m", "roi_ops", PYTHONPATH=str(packages))
     for step in steps:
         # memcheck sees a tensor's true bounds only without the caching allocator.

@@ -7,7 +7,8 @@ import shutil
 import subprocess
 import sys
 
-from build_tools import libraries, toolchain
+from build_tools import libraries
+from build_tools.environments import find_torch
 from tests import native_builds
 
 from .common import ROOT, run, stage_packages
@@ -26,7 +27,7 @@ BRIEFLY = ["tests/test_properties.py", "tests/test_native_ops.py", "tests/test_m
 
 def main() -> None:
     with native_builds.building("sanitized") as build:
-        cpu = libraries.add_cpu_library(build, toolchain.find_torch(), FLAGS)
+        cpu = libraries.add_cpu_library(build, find_torch(), FLAGS)
         cuda_on_host = native_builds.add_cuda_on_host(build, FLAGS)
     packages = ROOT / "build" / "sanitized"
     shutil.copy(cpu, stage_packages(packages))

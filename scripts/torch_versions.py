@@ -16,7 +16,6 @@ from .common import ROOT, new_environment, run
 DESCRIBE = "import platform, torch; print(torch.__version__, platform.python_version())"
 TEST_NEEDS = [
     "hypothesis",
-    "numpy",
     "onnxruntime",
     "onnxscript",
     "pillow",

@@ -8,7 +8,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from build_tools import libraries, toolchain
+from build_tools import libraries
+from build_tools.compiler import find_compiler
+from build_tools.environments import find_torch
 from build_tools.ninja import Build
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -24,13 +26,13 @@ def building(name, compiler=None):
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        build = Build(folder, compiler or toolchain.find_compiler())
+        build = Build(folder, compiler or find_compiler())
         yield build
         build.run()
 
 
 def add_cuda_on_host(build, extra=("-O1",), sources=libraries.CSRC):
-    torch = toolchain.find_torch()
+    torch = find_torch()
     flags = [f"-I{sources}", *libraries.compile_flags(build, torch), f"-I{NATIVE}", *extra]
     kernels = [path for path in sorted((sources / "cuda").glob("*.cu")) if path.stem != "status"]
     objects = [build.compile(f"host_{path.stem}", path, [*flags, "-xc++"]) for path in kernels]

@@ -1,8 +1,12 @@
 """What is loaded, what happens when it cannot be, and `python -m roi_ops`."""
 
 import json
+import re
+import shlex
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +14,8 @@ import torch
 import roi_align
 import roi_ops
 from roi_ops import __main__ as report
-from roi_ops import _backends, _native
+from roi_ops import _backends, _cures, _native
+from roi_ops._portable.engine import PortableBackend
 
 from .helpers import run_python
 
@@ -52,7 +57,7 @@ def corrupt(folder, kind="cpu"):
 @pytest.mark.parametrize(
     ("damage", "cause", "cure"),
     [
-        (never_built, "a source folder that was never built", "install it with pip"),
+        (never_built, "a source folder that was never built", "-m pip install "),
         (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
         (corrupt, "did not load", "--force-reinstall"),
     ],
@@ -72,6 +77,67 @@ def test_broken_cuda_library_leaves_the_cpu_alone(libraries, tmp_path):
     assert "instruction set" in result.stdout
     assert "roi-ops is using" not in result.stderr
     assert ("did not load" in result.stdout) == (torch.version.cuda is not None)
+
+
+@pytest.mark.parametrize("damage", [no_compiler, corrupt])
+def test_only_the_flag_makes_the_fallback_a_failure(libraries, tmp_path, damage):
+    code = "import runpy, sys; sys.argv += {}; runpy.run_module('roi_ops', run_name='__main__')"
+    strict = code.format(["--require", "cpu"])
+    assert "required   cpu: loads" in run_python(strict, cwd=tmp_path).stdout
+    damage(libraries)
+    run_python(code.format([]), cwd=tmp_path)
+    result = run_python(strict, cwd=tmp_path, check=False)
+    assert result.returncode == 1
+    assert "required   cpu: FAILED" in result.stdout
+
+
+@pytest.mark.parametrize(("code", "lasts"), [(2, False), (46, False), (35, True), (209, True)])
+def test_only_a_lasting_cuda_error_is_remembered(monkeypatch, code, lasts):
+    answers, tensor = [code, 0], SimpleNamespace(device=torch.device("cuda", 0))
+    ops = torch.ops._roi_ops_native
+    monkeypatch.setattr(ops, "cuda_status", lambda index: answers.pop(0), raising=False)
+    monkeypatch.setattr(torch.version, "hip", None)
+    for name, value in {"load": lambda kind: None, "_gpu_status": {}, "CudaBackend": str}.items():
+        monkeypatch.setattr(_native, name, value)
+    for name, value in {"_SETTING": "", "chosen": {}, "_warned": set()}.items():
+        monkeypatch.setattr(_backends, name, value)
+    with pytest.warns(RuntimeWarning, match=f"CUDA error {code}"):
+        assert type(_backends.backend_for(tensor)) is PortableBackend
+    for _ in range(2):
+        assert type(_backends.backend_for(tensor)) is (PortableBackend if lasts else str)
+    assert (_native.gpu_problem(0) is not None) == lasts
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="reads the commands as a POSIX shell does")
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_cures_name_the_installer_and_the_source(monkeypatch, tmp_path, installer):
+    clone, wheel = tmp_path / "my clone", tmp_path / "roi_ops.whl"
+    clone.mkdir()
+    wheel.touch()
+    git = {"url": "https://example.org/r.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    for record, again, from_source in [
+        ({"url": clone.as_uri()}, [str(clone)], None),
+        ({"url": clone.as_uri(), "dir_info": {"editable": True}}, ["-e", str(clone)], None),
+        (git, ["git+https://example.org/r.git@abc"], None),
+        ({"url": wheel.as_uri()}, [str(wheel)], ["."]),
+        ({"url": (tmp_path / "gone").as_uri()}, ["."], None),
+        ({}, ["."], None),
+    ]:
+        files = {"INSTALLER": installer, "direct_url.json": json.dumps(record)}
+        monkeypatch.setattr(_cures, "_installed", files.get)
+        for cure, source in (_cures.reinstall(), again), (_cures.rebuild(), from_source or again):
+            words = shlex.split(re.search("`(.*)`", cure)[1])
+            assert words[0] == ("uv" if installer == "uv" else sys.executable)
+            assert words[words.index("--no-cache-dir") + 1 :] == source
+            assert cure.endswith("in a clone of roi-ops") == (source == ["."])
+
+
+@pytest.mark.parametrize(("cuda", "version"), [("13.2", "13.2"), ("12.8", "13.0")])
+def test_the_cure_for_no_nvcc_keeps_torchs_toolkit(monkeypatch, cuda, version):
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    cure = _cures.build("cuda", "nvcc was not found")
+    assert f"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}.*" in cure
+    assert ("nvcc 12" in cure) == (cuda == "12.8")
 
 
 def test_portable_on_request_is_quiet_and_a_misspelling_is_not():

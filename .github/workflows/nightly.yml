@@ -21,5 +21,5 @@ jobs:
       - run: >-
           pip install --upgrade --pre torch torchvision
           --index-url https://download.pytorch.org/whl/nightly/cpu
-      - run: python -m roi_ops
+      - run: python -m roi_ops --require cpu
       - run: python -m pytest -n 2

@@ -25,7 +25,7 @@ jobs:
           python-version: ${{ matrix.stack.python }}
       - run: pip install "${{ matrix.stack.torch }}" torchvision
       - run: pip install ".[test]"
-      - run: python -m roi_ops
+      - run: python -m roi_ops --require cpu
       - run: python -m pytest -n 2
 
   lint:

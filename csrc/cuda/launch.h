@@ -24,8 +24,13 @@
 #define ROI_KEEP_ROLLED _Pragma("unroll 1")
 #define ROI_DEVICE_ASSERT(condition) assert(condition)
 #define ROI_GLOBAL(Kernel) __global__ __launch_bounds__(Kernel::kThreads, Kernel::kResident)
-#define ROI_PARAMETER const __grid_constant__
 #define ROI_SHARED_MEMORY(Type, name) __shared__ Type name
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define ROI_PARAMETER const
+#else
+#define ROI_PARAMETER const __grid_constant__
+#endif
 
 namespace roi_ops::cuda {
 

@@ -1,9 +1,11 @@
-"""`python -m roi_ops`: reports what is loaded, and checks a small crop on each device."""
+"""Reports what is loaded, and checks a small crop on each device."""
 
+import argparse
 import importlib.util
 import platform
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -11,10 +13,19 @@ import torch
 from . import __version__, _backends, _native, crop_and_resize
 
 
+def _mps_allocates() -> bool:
+    """Virtual Macs report MPS, but cannot allocate on it."""
+    try:
+        torch.ones(1, device="mps")
+    except RuntimeError:
+        return False
+    return True
+
+
 def _devices() -> list[torch.device]:
     devices = [torch.device("cpu")]
     devices += [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
-    if torch.backends.mps.is_available():
+    if torch.backends.mps.is_available() and _mps_allocates():
         devices.append(torch.device("mps"))
     if torch.xpu.is_available():
         devices.append(torch.device("xpu"))
@@ -62,7 +73,16 @@ def _describe_drop_in() -> str:
     return str(folder)
 
 
-def _main() -> int:
+def _main(arguments: Sequence[str] = ()) -> int:
+    parser = argparse.ArgumentParser(prog="python -m roi_ops", description=__doc__)
+    parser.add_argument(
+        "--require",
+        nargs="+",
+        choices=["cpu", "cuda"],
+        default=[],
+        help="fail unless these compiled libraries load; needs no GPU",
+    )
+    required = parser.parse_args(arguments).require
     print(f"roi-ops    {__version__}")
     print(f"torch      {torch.__version__}, CUDA {torch.version.cuda}")
     print(f"threads    {torch.get_num_threads()}")
@@ -76,8 +96,12 @@ def _main() -> int:
         failed |= verdict != "ok"
     if torch.version.cuda and not any(device.type == "cuda" for device in devices):
         print(f"cuda       no GPU found; {_native.load('cuda') or 'the CUDA library loads'}")
+    for kind in required:
+        problem = _native.load(kind)
+        print(f"required   {kind}: {f'FAILED: {problem}' if problem else 'loads'}")
+        failed |= problem is not None
     return int(failed)
 
 
 if __name__ == "__main__":
-    sys.exit(_main())
+    sys.exit(_main(sys.argv[1:]))

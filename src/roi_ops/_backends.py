@@ -87,4 +87,9 @@ def _choose(device: torch.device) -> Backend:
 
 def backend_for(tensor: Tensor) -> Backend:
     device = tensor.device
-    return chosen.get(device) or chosen.setdefault(device, _choose(device))
+    backend = chosen.get(device)
+    if backend is None:
+        backend = _choose(device)
+        if device.type != "cuda" or not _native.may_recover(device.index):
+            chosen[device] = backend
+    return backend

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _cures
 from ._options import Boxes, Options
 from ._tensors import find_winners, zeroed_sums
 
@@ -17,8 +18,10 @@ from ._tensors import find_winners, zeroed_sums
 INSTRUCTION_SETS = ("generic", "avx2", "neon")
 
 _FOLDER = Path(__file__).parent / "_lib"
-_REINSTALL = "reinstall roi-ops with pip's --force-reinstall --no-deps --no-cache-dir"
-_NEEDS = {"cpu": "a C++17 compiler", "cuda": "the CUDA toolkit's nvcc"}
+
+# The CUDA errors that say the driver is too old or unfit, or the library has no code for the card.
+_LASTING_ERRORS = {34, 35, 36, 98, 200, 209, 218, 221, 222, 223, 300, 500, 803, 804}
+_gpu_status: dict[int, int] = {}
 
 
 def library_path(kind: str) -> Path:
@@ -29,36 +32,49 @@ def library_path(kind: str) -> Path:
 def load(kind: str) -> str | None:
     """Loads the "cpu" or "cuda" library. If that fails, returns the cause and the cure."""
     if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 10):
-        return f"torch {torch.__version__} is older than 2.10; upgrade torch, then {_REINSTALL}"
+        return (
+            f"torch {torch.__version__} is older than 2.10; upgrade torch, then {_cures.rebuild()}"
+        )
     if kind == "cuda" and torch.version.cuda is None:
         return "this build of torch has no CUDA; on an NVIDIA card, install one that has"
     if kind == "cuda" and (problem := load("cpu")):
         return problem  # that library defines the ops
     path, record = library_path(kind), _FOLDER / "not_built.json"
     if not record.is_file():
-        return f"{_FOLDER.parent} is a source folder that was never built; install it with pip"
+        cure = _cures.install(_FOLDER.parents[2])
+        return f"{_FOLDER.parent} is a source folder that was never built; {cure}"
     if not path.is_file():
         cause = json.loads(record.read_text()).get(kind)
-        state = f"was not built because {cause}" if cause else f"is missing from {_FOLDER}"
-        return f"the {kind.upper()} library {state}; with {_NEEDS[kind]} on the PATH, {_REINSTALL}"
+        if cause is None:
+            return f"the {kind.upper()} library is missing from {_FOLDER}; {_cures.reinstall()}"
+        return (
+            f"the {kind.upper()} library was not built because {cause}; {_cures.build(kind, cause)}"
+        )
     try:
         torch.ops.load_library(str(path))
     except (OSError, RuntimeError) as error:
-        return f"{path} did not load ({error.__cause__ or error}); {_REINSTALL}"
+        return f"{path} did not load ({error.__cause__ or error}); {_cures.reinstall()}"
     return None
 
 
-@functools.cache
 def gpu_problem(index: int) -> str | None:
-    """Why the CUDA library cannot serve this GPU, if so: an old driver, or no code for the card."""
+    """Why the CUDA library cannot serve this GPU, if so."""
     if problem := load("cuda"):
         return problem
-    if code := torch.ops._roi_ops_native.cuda_status(index):
+    if index not in _gpu_status or may_recover(index):
+        _gpu_status[index] = torch.ops._roi_ops_native.cuda_status(index)
+    code = _gpu_status[index]
+    if code in _LASTING_ERRORS:
         return (
             f"the CUDA library cannot run on GPU {index} (CUDA error {code}); with an nvcc that "
-            f"the driver supports and this card in TORCH_CUDA_ARCH_LIST, {_REINSTALL}"
+            f"the driver supports and this card in TORCH_CUDA_ARCH_LIST, {_cures.rebuild()}"
         )
-    return None
+    return f"GPU {index} gave CUDA error {code}; the next call tries again" if code else None
+
+
+def may_recover(index: int) -> bool:
+    """Whether the GPU's last problem was one that can pass, such as a lack of memory."""
+    return _gpu_status.get(index, 0) not in (0, *_LASTING_ERRORS)
 
 
 def instruction_sets() -> list[str]:

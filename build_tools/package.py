@@ -1,0 +1,84 @@
+"""Decides which libraries a package gets, builds them, and records why it lacks the others."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .compiler import WINDOWS, Compiler, find_compiler
+from .environments import OLDEST_TORCH, Torch, find_torch
+from .libraries import add_cpu_library, add_cuda_library
+from .ninja import Build
+from .nvcc import find_nvccs
+
+Outcome = Path | str  # a library, or why there is none
+
+
+def _build_cpu(folder: Path, compiler: Compiler, torch: Torch) -> Path:
+    build = Build(folder / "cpu", compiler)
+    library = add_cpu_library(build, torch)
+    try:
+        build.run()
+    except subprocess.CalledProcessError:
+        sys.exit("roi-ops: compiling failed; the compiler's message is above. CXX chooses another.")
+    return library
+
+
+def _first_error(output: str) -> str:
+    """Among ninja's lines, which repeat the command after the one that says FAILED."""
+    lines = output.partition("FAILED:")[2].splitlines()[2:] or ["no message"]
+    line = next((each for each in lines if re.search("error|fatal", each, re.I)), lines[0])
+    return re.sub(r"^.*?error: ", "", line).strip()[:300]
+
+
+def _build_cuda(folder: Path, compiler: Compiler, torch: Torch) -> Outcome:
+    if WINDOWS and torch.cuda_major is None:
+        return "torch was a CPU build"
+    faults = []
+    for nvcc in find_nvccs(torch):
+        if nvcc.fault:
+            faults.append(f"{nvcc.path} {nvcc.fault}")
+            continue
+        print(f"roi-ops: building the CUDA library with {nvcc.path}", file=sys.stderr)
+        build = Build(folder / "cuda", compiler)
+        library = add_cuda_library(build, torch, nvcc)
+        try:
+            build.run()
+            return library
+        except subprocess.CalledProcessError as error:
+            faults.append(f"{nvcc.path} failed ({_first_error(error.output)})")
+    where = " (CUDA_HOME chose the toolkit)" if os.environ.get("CUDA_HOME") else ""
+    return (", and ".join(faults) or "nvcc was not found") + where
+
+
+def _build(folder: Path, wants_cuda: bool) -> tuple[Outcome, Outcome]:
+    compiler, torch = find_compiler(), find_torch()
+    if compiler is None:
+        return ("no C++ compiler was found",) * 2
+    if torch is None:
+        raise RuntimeError("torch's headers were not found: install torch first")
+    if torch.version < OLDEST_TORCH:
+        return ("torch was older than 2.10",) * 2
+    cpu = _build_cpu(folder, compiler, torch)
+    return cpu, _build_cuda(folder, compiler, torch) if wants_cuda else "ROI_OPS_CUDA was 0"
+
+
+def build_package(destination: Path, folder: Path) -> None:
+    """Fills `destination` with the libraries that can be built here."""
+    setting = os.environ.get("ROI_OPS_CUDA", "")
+    if setting not in ("", "0", "1"):
+        raise ValueError(f"ROI_OPS_CUDA is {setting!r}, expected 0 or 1")
+    outcomes = dict(zip(("cpu", "cuda"), _build(folder, setting != "0")))
+    reasons = {kind: each for kind, each in outcomes.items() if isinstance(each, str)}
+    if setting == "1" and reasons:
+        sys.exit(f"roi-ops: ROI_OPS_CUDA is 1, but {reasons['cuda']}")
+    shutil.rmtree(destination, ignore_errors=True)
+    destination.mkdir(parents=True)
+    for kind in outcomes.keys() - reasons.keys():
+        shutil.copy(outcomes[kind], destination)
+    (destination / "not_built.json").write_text(json.dumps(reasons))
+    for kind, reason in reasons.items():
+        print(f"roi-ops: the {kind.upper()} library is left out because {reason}", file=sys.stderr)

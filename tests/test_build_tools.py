@@ -1,0 +1,119 @@
+"""How a build finds its tools, on made-up machines. scripts/installs.py runs real installs."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from build_tools import compiler, environments, nvcc, package
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes up POSIX programs and paths")
+
+TORCH = environments.Torch((2, 14), 13, Path("include"), ())
+NVCC_13 = "echo release 13.0, V13.0.88 compute_75 compute_86 compute_90"
+
+
+def program(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
+def made_up_torch(prefix, version="2.14.1", headers_under_prefix=False):
+    root = prefix / "lib/python3.11/site-packages/torch"
+    ((prefix if headers_under_prefix else root) / "include/torch/csrc").mkdir(parents=True)
+    (root / "include").mkdir(parents=True, exist_ok=True)
+    (root / "version.py").write_text(f"__version__ = '{version}'\ncuda: Optional[str] = '12.8'\n")
+    (prefix / "pyvenv.cfg").touch()
+    return root
+
+
+def test_condas_headers_and_libraries_lie_under_its_prefix(tmp_path, monkeypatch):
+    root = made_up_torch(tmp_path, headers_under_prefix=True)
+    monkeypatch.setattr(environments, "_own_folders", lambda: [root.parent])
+    expected = (2, 14), 12, tmp_path / "include", (root / "lib", tmp_path / "lib")
+    assert environments.find_torch() == environments.Torch(*expected)
+
+
+def test_a_build_by_uv_finds_the_users_torch_if_it_is_new_enough(tmp_path, monkeypatch):
+    monkeypatch.setattr(environments, "_own_folders", list)
+    monkeypatch.setenv("PWD", str(tmp_path / "project" / "docs"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/old/bin:{tmp_path}/activated/bin")
+    made_up_torch(tmp_path / "old", "2.4.0")
+    assert environments.find_torch() is None
+    for prefix in ("project/.venv", "activated"):
+        root = made_up_torch(tmp_path / prefix)
+        assert environments.find_torch().headers == root / "include"
+
+
+def test_pips_nvcc_is_found_and_preferred_to_one_of_another_major(tmp_path, monkeypatch):
+    pips = program(tmp_path / "nvidia/cu13/bin/nvcc", NVCC_13)
+    program(tmp_path / "bin/nvcc", "echo release 12.6, compute_61")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.delenv("CUDA_HOME", raising=False)
+    assert nvcc.find_nvccs(TORCH)[0] == nvcc.Nvcc(str(pips), 13, (75, 86, 90))
+
+
+@pytest.mark.parametrize(
+    ("requested", "codes", "left_out"),
+    [
+        ("5.2 7.0 8.6", "sm_86", ["5.2", "7.0"]),
+        ("Pascal;Hopper+PTX", "sm_90 compute_90", ["6.0", "6.1"]),
+        ("9.0a", "sm_90a", []),
+        ("3.5+PTX", "sm_75 sm_90 compute_90", ["3.5+PTX"]),
+        (None, "sm_75 sm_90 compute_90", []),
+    ],
+)
+def test_cards_that_nvcc_cannot_build_are_left_out(requested, codes, left_out, capsys):
+    flags = nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, (75, 86, 90)), requested)
+    assert [flag.split("code=")[-1] for flag in flags] == codes.split()
+    assert [line.split()[3][:-1] for line in capsys.readouterr().err.splitlines()] == left_out
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo release 11.8, V11.8.89", "is of CUDA 11.8, older than 12"),
+        ("exit 3", "does not run"),
+        ("echo nonsense", "gives no version"),
+        (
+            f"[ $# = 1 ] && {NVCC_13} && exit; echo 'a.h:1: error: unsupported GNU'; exit 1",
+            "failed (unsupported GNU)",
+        ),
+    ],
+)
+def test_an_unfit_nvcc_costs_only_the_cuda_library(tmp_path, monkeypatch, script, reason):
+    program(tmp_path / "bin/nvcc", script)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setattr(package, "_build_cpu", lambda *args: program(tmp_path / "cpu.so", ""))
+    monkeypatch.delenv("ROI_OPS_CUDA", raising=False)
+    package.build_package(tmp_path / "lib", tmp_path / "build")
+    assert (tmp_path / "lib/cpu.so").exists()
+    assert reason in json.loads((tmp_path / "lib/not_built.json").read_text())["cuda"]
+    monkeypatch.setenv("ROI_OPS_CUDA", "1")
+    with pytest.raises(SystemExit, match="ROI_OPS_CUDA is 1, but"):
+        package.build_package(tmp_path / "lib", tmp_path / "build")
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_a_mac_without_its_tools_has_no_compiler(monkeypatch, tmp_path, status):
+    answer = subprocess.CompletedProcess([], status, "" if status else f"{tmp_path}\n")
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setattr(compiler.sys, "platform", "darwin")
+    monkeypatch.setattr(compiler.shutil, "which", lambda name: f"/usr/bin/{name}")
+    monkeypatch.setattr(compiler.subprocess, "run", lambda *args, **kwargs: answer)
+    assert (compiler.find_compiler.__wrapped__() is None) == bool(status)
+
+
+def test_windows_keeps_backslashes_and_refuses_a_32_bit_compiler(monkeypatch):
+    monkeypatch.setattr(compiler, "WINDOWS", True)
+    assert compiler.split_words(r'/IC:\a\b "/IC:\c d"') == [r"/IC:\a\b", r"/IC:\c d"]
+    monkeypatch.setenv("ARCHFLAGS", "x86_64")
+    for target, usable in ("x86", False), ("x64", True):
+        monkeypatch.setattr(compiler.shutil, "which", lambda name: f"/Hostx64/{target}/cl.exe")
+        assert bool(compiler._usable("cl")) == usable
