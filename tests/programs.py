@@ -49,6 +49,7 @@ def _paste(threshold):
 _EXTRA = {
     "pyramid_module": _pyramid_module,
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
+    "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),
     "crop_masks": lambda x, boxes, indices: roi_ops.crop_masks(x[:, 0], boxes, indices, 3),
     "paste_values": _paste(None),
     "paste": _paste(0.5),

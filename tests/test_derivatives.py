@@ -43,13 +43,22 @@ def test_gradient_of_an_unaligned_box_under_a_pixel_wide(backend):
     assert_matches(rois.grad, torch.tensor([[0, 3, 3.5, 0, 3.5], [0, 1.5, 7, 1.5, 0]]))
 
 
-def assert_box_gradient_matches_portable(op, x, boxes, indices, size=None):
-    """gradcheck vouches for the portable back end."""
+def assert_box_gradient_is_right(op, x, boxes, indices, size=None):
+    """The portable back end against the reference's differences, and the others against that."""
+    cotangent = torch.randint(-64, 65, op(x, boxes, indices, size).shape) / 32
 
     def gradient(x, boxes, indices):
-        return with_gradient(lambda b: op(x, b, indices, size, box_grad=True), boxes)[1]
+        return with_gradient(lambda b: op(x, b, indices, size, box_grad=True), boxes, cotangent)[1]
+
+    def loss(boxes):
+        return (op.reference(x, boxes, indices, size) * cotangent).flatten(1).sum(1)
 
     got = gradient(x, boxes, indices)
+    if isinstance(_backends.backend_for(x), PortableBackend):
+        steps = 1e-7 * torch.eye(boxes.shape[1], dtype=torch.float64)
+        slopes = [(loss(boxes + step) - loss(boxes - step)) / 2e-7 for step in steps]
+        # A difference keeps half the digits of float64.
+        return assert_matches(got, torch.stack(slopes, 1), torch.float32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(_backends.chosen, torch.device("cpu"), PortableBackend())
         assert_matches(got, gradient(x.cpu().to(boxes.dtype), boxes.cpu(), indices.cpu()))
@@ -65,7 +74,7 @@ def test_box_gradient_of_every_dtype_and_layout(backend, op):
             (41, channels_last, 3),
         ):
             x, boxes, indices = op.inputs(channels, count, dtype=dtype, device=backend.device)
-            assert_box_gradient_matches_portable(op, layout(x), boxes, indices)
+            assert_box_gradient_is_right(op, layout(x), boxes, indices)
 
 
 @ops_with_box_grad
@@ -77,7 +86,7 @@ def test_box_gradient_of_every_dtype_and_layout(backend, op):
 )
 def test_box_gradient_beyond_the_internal_blocks(backend, op, channels, sides, size):
     inputs = op.inputs(channels, 2, sides[-op.dims :], torch.float64, backend.device)
-    assert_box_gradient_matches_portable(op, *inputs, size[-op.dims :])
+    assert_box_gradient_is_right(op, *inputs, size[-op.dims :])
 
 
 def test_on_a_pixel_centre_the_slope_is_to_the_next_pixel_or_the_previous_at_the_last(backend):

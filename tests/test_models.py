@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+import roi_align
 import roi_ops
 
 from .helpers import import_torchvision
@@ -97,6 +98,12 @@ def test_every_module_is_swapped_with_its_hooks_but_no_subclass():
         Custom,
     ]
     torch.testing.assert_close([each(*inputs) for each in model], expected)
+
+
+def test_namesakes_from_elsewhere_are_left_alone():
+    model = nn.ModuleList([roi_align.RoIAlign(2, 2), type("RoIPool", (nn.Module,), {})()])
+    before = [(type(each), dict(vars(each))) for each in model]
+    assert [(type(each), vars(each)) for each in roi_ops.replace_torchvision_ops(model)] == before
 
 
 def test_swapped_module_forgets_cached_scales_and_tolerates_names_as_torchvision_does():

@@ -1,8 +1,12 @@
 """Direct calls of the native ops are refused, or stay inside their tensors."""
 
+import platform
+
 import pytest
 import torch
 
+import roi_ops
+from roi_ops import _backends
 from roi_ops._options import Convention, Mode
 
 from .helpers import assert_matches
@@ -90,3 +94,17 @@ def test_any_scale_writes_only_the_crops(cpu_kernels, scale):
         assert_matches(
             canvas.sum() - crops.sum(), torch.tensor(7.0 * (canvas.numel() - crops.numel()))
         )
+
+
+def test_the_vector_kernels_run_where_the_processor_has_them():
+    capability = torch.backends.cpu.get_cpu_capability()
+    if _backends.why_portable(torch.device("cpu")) or not capability.startswith("AVX"):
+        pytest.skip(f"needs the CPU library and AVX2; this is {capability} on {platform.machine()}")
+    # Only a fused multiply-add keeps the last bits of a product that the sum then cancels.
+    weight, value = 0.5 + 2**-13, 1 + 2**-13
+    other = -torch.tensor(weight * value / (1 - weight))
+    x = torch.tensor([other, value]).expand(1, 8, 1, 2).contiguous()
+    crops = roi_ops.crop_and_resize(x, torch.tensor([[0, weight] * 2]), torch.zeros(1), 1)
+    first = (other * (1 - weight)).item()
+    assert weight * value != torch.tensor(weight * value).item()
+    assert crops.flatten().tolist() == [torch.tensor(first + weight * value).item()] * 8

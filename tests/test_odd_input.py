@@ -179,11 +179,20 @@ def test_huge_boxes_give_finite_values(backend, op):
         assert with_gradient(lambda b: op(x, b, indices, box_grad=True), boxes)[1].isfinite().all()
 
 
+def assert_each_box_matches_at_its_own_size(op, x, boxes, indices):
+    """A huge box's values and gradient are tiny, and would pass within a tolerance of 1e-5."""
+    for box, index in zip(boxes.split(1), indices.split(1)):
+        ours = with_gradient(lambda x: op(x, box, index), x)
+        for got, expected in zip(ours, with_gradient(lambda x: op.reference(x, box, index), x)):
+            largest = expected.abs().max().item() or 1e-30
+            assert_matches(got / largest, expected / largest)
+
+
 @some_ops("align", "unaligned", "align_max", "pool", "precise", "ps_align", "ps_pool")
 def test_box_far_larger_than_the_map_follows_the_formula(backend, op):
     x, _, _ = op.inputs(1, device=backend.device)
     boxes = op.boxes_from(torch.tensor([[-1e3, -40.3, 33, 1e3], [2, -90, 150, 4]]), x.shape)
-    assert_matches_reference(op, x * 100, boxes, torch.tensor([0, 1]))
+    assert_each_box_matches_at_its_own_size(op, x, boxes, torch.tensor([0, 1]))
 
 
 def test_rotated_box_far_larger_than_the_map_follows_the_formula(backend):
@@ -192,7 +201,7 @@ def test_rotated_box_far_larger_than_the_map_follows_the_formula(backend):
     boxes = torch.tensor(
         [[9.0, 11, 170, 130, 33], [-50, 60, 200, 150, -75], [5.3, 5.3, 190, 90, 180]]
     )
-    assert_matches_reference(op, x * 100, boxes, torch.tensor([0, 1, 0]))
+    assert_each_box_matches_at_its_own_size(op, x, boxes, torch.tensor([0, 1, 0]))
 
 
 @every_op

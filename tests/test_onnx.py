@@ -25,7 +25,7 @@ def test_standard_operators_and_any_box_count(program):
     model = export(program)
     assert {node.domain for node in model.graph.node} == {""}
     aligns = sum(node.op_type == "RoiAlign" for node in model.graph.node)
-    single = ("align", "align_ratio_2", "unaligned", "box_list", "crop_masks")
+    single = ("align", "align_ratio_2", "unaligned", "box_list", "scale_per_axis", "crop_masks")
     assert aligns == {**dict.fromkeys(single, 1), "multiscale": 2, "pyramid_module": 2}.get(
         program.name, 0
     )

@@ -47,6 +47,43 @@ def test_outputs_and_gradients_equal_torchvisions(backend):
     assert_same_function(lambda x: run(modules[0], x), lambda x: run(modules[1], x), flat)
 
 
+def oblong_boxes(count):
+    sides = (torch.rand(count, 2) * 6.2).exp() + 4  # of any aspect, up to 500
+    corners = torch.rand(count, 2) * (512 - sides).clamp(min=0)
+    return list(torch.cat([corners, corners + sides], 1).chunk(2))
+
+
+@pytest.mark.parametrize("canonical", [{}, {"canonical_scale": 90, "canonical_level": 3}], ids=str)
+@pytest.mark.parametrize("shapes", [[(200, 250), (512, 500)], [(512, 100), (90, 512)]], ids=str)
+def test_oblong_boxes_and_unlike_images_equal_torchvisions(backend, canonical, shapes):
+    features, boxes = pyramid(512, channels=2), oblong_boxes(60)
+    ours, theirs = (
+        source.MultiScaleRoIAlign(list(features), (2, 3), 3, **canonical)
+        for source in (roi_ops, import_torchvision().ops)
+    )
+    on_device = {name: each.to(backend.device) for name, each in features.items()}
+    assert_matches(ours(on_device, boxes, shapes), theirs(features, boxes, shapes))
+
+
+@pytest.mark.parametrize(("ratio", "aligned"), [(1, True), (3, False), (-1, True)])
+def test_aligned_and_sampling_ratio_reach_every_level(backend, ratio, aligned):
+    peer, maps = import_torchvision().ops, list(pyramid(512, channels=2).values())
+    boxes = oblong_boxes(40)
+    levels = peer.poolers.LevelMapper(2, 5)(boxes)
+    on_each = [peer.roi_align(x, boxes, 2, s, ratio, aligned) for x, s in zip(maps, SCALES)]
+    maps = [each.to(backend.device) for each in maps]
+    crops = roi_ops.multiscale_roi_align(maps, boxes, 2, SCALES, ratio, aligned)
+    assert_matches(crops, torch.stack(on_each)[levels, torch.arange(40)])
+
+
+def test_whole_pixel_boxes_around_each_boundary_get_torchvisions_level(backend):
+    sides = torch.cat([torch.arange(-3.0, 4) + edge for edge in (112, 224, 448)])
+    boxes = torch.nn.functional.pad(torch.cartesian_prod(sides, sides), (2, 0))
+    crops = roi_ops.multiscale_roi_align(level_markers(4, backend.device), [boxes], 1, SCALES, 1)
+    expected = import_torchvision().ops.poolers.LevelMapper(2, 5)([boxes])
+    assert torch.equal(crops.flatten().cpu().round().long(), expected)
+
+
 def test_a_level_without_boxes_gets_a_zero_gradient(backend):
     maps = [each.requires_grad_() for each in pyramid(64, backend.device).values()]
     for rois in (torch.tensor([[1.0, 2, 2, 30, 30]]), torch.zeros(0, 5)):
@@ -74,14 +111,18 @@ def test_nothing_is_remembered_between_calls():
         ([1 / 4, 1 / 8, 1 / 16, 1 / 32], [0, 0, 1, 2, 3, 3]),
         ([1 / 4, 1 / 32], [0, 0, 0, 1, 1, 1]),
         ([1 / 4, 1 / 16], [0, 0, 0, 1, 1, 1]),
+        ([1 / 16, 1 / 4, 1 / 4], [1, 1, 1, 0, 0, 0]),
+        ([1 / 5, 1 / 7], [0, 0, 1, 1, 1, 1]),
         ([1 / 32, 1 / 16, 1 / 8], [2, 2, 2, 1, 0, 0]),
     ],
 )
-def test_a_box_goes_to_the_nearest_level_present(scales, expected):
+def test_a_box_goes_to_the_nearest_level_present(backend, scales, expected):
     sides = torch.tensor([0.0, 56, 112, 224, 448, 896])[:, None]
     boxes = torch.cat([sides * 0, sides * 0, sides, sides], 1)
-    crops = roi_ops.multiscale_roi_align(level_markers(len(scales)), [boxes], 1, scales)
-    assert crops.flatten().tolist() == expected
+    boxes = torch.cat([boxes, torch.tensor([[900.0, 0, 0, 900]])])  # reversed: to the finest
+    maps = level_markers(len(scales), backend.device)
+    crops = roi_ops.multiscale_roi_align(maps, [boxes], 1, scales)
+    assert crops.flatten().tolist() == [*expected, expected[0]]
 
 
 def test_levels_given_by_the_caller(backend):

@@ -27,10 +27,11 @@ def test_func_grad_vmap_and_jvp(program):
         return with_gradient(lambda x: loss(x, boxes), x, torch.ones(()))[1]
 
     # For a map that is piecewise linear, a small central difference is exact but for rounding.
-    difference = (run(x + 1e-6 * tangent) - run(x - 1e-6 * tangent)) / 2e-6
-    loose = 0.5 if program.name == "crop_masks" else 1e-7  # its result is float32
+    # crop_masks rounds its result to float32, but is linear, so any step will do.
+    step, tolerance = (1.0, 1e-5) if program.name == "crop_masks" else (1e-6, 1e-7)
+    difference = (run(x + step * tangent) - run(x - step * tangent)) / (2 * step)
     torch.testing.assert_close(
-        torch.func.jvp(run, (x,), (tangent,))[1], difference, rtol=0, atol=loose
+        torch.func.jvp(run, (x,), (tangent,))[1], difference, rtol=0, atol=tolerance
     )
 
     maps, tables = torch.stack([x, tangent]), torch.stack([boxes, boxes * 0.9])
