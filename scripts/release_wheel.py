@@ -17,6 +17,12 @@ from .common import ROOT, conda_environment, run
 NVCC = "cuda-nvcc-impl=12.9", "cuda-cudart-static=12.9"
 # As torch's own wheels. A later GCC would need a newer libstdc++ than that allows.
 GLIBC, GCC = "2.28", "10"
+# torch's headers use string streams, whose constructors that libstdc++ lacks: this compiles them in.
+OWN_TEMPLATES = """\
+#include <bits/c++config.h>
+#undef _GLIBCXX_EXTERN_TEMPLATE
+#define _GLIBCXX_EXTERN_TEMPLATE 0
+"""
 MACHINE = platform.machine()
 # Jetson cards need a build of their own, so Arm gets none.
 WITH_CUDA = sys.platform != "darwin" and MACHINE in ("x86_64", "AMD64")
@@ -37,6 +43,9 @@ def toolchain(folder: Path) -> dict[str, str]:
     target = "linux-64" if MACHINE == "x86_64" else f"linux-{MACHINE}"
     packages = f"gxx_impl_{target}={GCC}", f"sysroot_{target}={GLIBC}", *NVCC * WITH_CUDA
     compiler = conda_environment(folder, *packages) / "bin" / f"{MACHINE}-conda-linux-gnu-g++"
+    header = folder / "own_templates.h"
+    header.write_text(OWN_TEMPLATES)
+    variables |= dict.fromkeys(("CXXFLAGS", "NVCC_APPEND_FLAGS"), f"-include {header}")
     return variables | {"CUDA_HOME": str(folder), "CXX": str(compiler)}
 
 
