@@ -20,7 +20,7 @@ class NativeDistribution(Distribution):
 
 class BuildLibraries(build_ext):
     def run(self) -> None:
-        packages = ROOT / "src" if self.inplace or self.editable_mode else Path(self.build_lib)
+        packages = ROOT if self.inplace or self.editable_mode else Path(self.build_lib)
         build_package(packages / "roi_ops" / "_lib", Path(self.build_temp))
 
 

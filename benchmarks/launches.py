@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from roi_ops._portable.engine import PortableBackend
+from roi_ops._backends.portable.engine import PortableBackend
 
 # These read a value on the host, or have a result whose size depends on values.
 _WAITING_TAGS = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
@@ -66,7 +66,7 @@ def count_launches(task: Callable[[], object]) -> Launches:
     launches = Launches()
     passes = {
         name: _recording(launches)(getattr(PortableBackend, name))
-        for name in ("sample", "spread", "box_gradient")
+        for name in ("forward", "locate", "spread", "box_gradient")
     }
     with mock.patch.multiple(PortableBackend, **passes):
         task()

@@ -29,14 +29,17 @@ def _torch_flags(torch: Torch, include: str = "-isystem") -> list[str]:
 
 
 def compile_flags(build: Build, torch: Torch | None = None) -> list[str]:
-    """Ours come last: the kernels need -O3, and contraction would move samples."""
+    """Ours come last: the kernels need -O3, and contraction would move samples.
+
+    A switch that misses a case, such as a new convention, is an error.
+    """
     if build.compiler.is_msvc:
         flags = ["/nologo", "/std:c++17", "/O2", "/fp:precise", "/EHsc", "/MD", "/bigobj", "/W3"]
         flags += ["/permissive-", "/Zc:__cplusplus", "/Zc:preprocessor", "/Zc:externConstexpr"]
-        flags += ["-DNOMINMAX"]
+        flags += ["-DNOMINMAX", "/we4062"]
     else:
         flags = ["-std=c++17", "-O3", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"]
-        flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+        flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror=switch"]
     if torch:
         flags += _torch_flags(torch, "-I" if build.compiler.is_msvc else "-isystem")
     return [*_user_flags("ARCHFLAGS", "CXXFLAGS"), *flags, f"-I{CSRC}"]
@@ -68,12 +71,14 @@ def add_cpu_engine(build: Build, extra: Sequence[str] = ()) -> list[Path]:
         for name, own in instruction_sets.items()
     ]
     flags += [f"-DROI_HAS_{name.upper()}" for name in instruction_sets]
-    sources = [path for path in sorted((CSRC / "cpu").glob("*.cpp")) if path.stem != "ops"]
+    sources = [path for path in sorted(CSRC.glob("cpu/**/*.cpp")) if path.parent.name != "simd"]
     return objects + [build.compile(f"cpu_{path.stem}", path, flags) for path in sources]
 
 
 def add_cpu_library(build: Build, torch: Torch, extra: Sequence[str] = ()) -> Path:
-    ops = build.compile("cpu_ops", CSRC / "cpu/ops.cpp", [*compile_flags(build, torch), *extra])
+    ops = build.compile(
+        "cpu_ops", CSRC / "torch/cpu_ops.cpp", [*compile_flags(build, torch), *extra]
+    )
     objects = [*add_cpu_engine(build, extra), ops]
     return build.link(f"roi_ops_cpu{SUFFIX}", objects, [*link_flags(build, torch), *extra])
 
@@ -97,7 +102,7 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
     flags = ["-std=c++17", "-O3", "-fmad=false", f"-Xcompiler={host_flags}", f"-I{CSRC}", *cards]
     flags += ["-Wno-deprecated-gpu-targets"]
     objects = []
-    for source in [*sorted((CSRC / "cuda").glob("*.cu")), CSRC / "cuda/ops.cpp"]:
+    for source in [*sorted((CSRC / "cuda").glob("*.cu")), CSRC / "torch/cuda_ops.cpp"]:
         output = build.folder / f"cuda_{source.stem}.o"
         own = ["--threads=0"]
         if source.suffix == ".cpp":

@@ -20,3 +20,9 @@
 #else
 #define ROI_TAKES_CALLBACK
 #endif
+
+#if defined(__CUDA_ARCH__)
+#define ROI_KEEP_ROLLED _Pragma("unroll 1")
+#else
+#define ROI_KEEP_ROLLED
+#endif

@@ -16,8 +16,8 @@ constexpr int kMaxMapSide = 1 << 24;
 // Spatial axes. A 2-D tensor has a depth of 1.
 enum : int { kDepth = 0, kHeight = 1, kWidth = 2 };
 
-// How a cell's samples become its value. Mirrored by roi_ops._options.Mode.
-enum class Mode { Sum, Max, PositionSensitive, Count };
+// What happens to a cell's sum before it is stored. Threshold gives 1 or 0.
+enum class Conversion { None, Threshold };
 
 // A strided [count, channels, depth, height, width] tensor. Strides are in elements.
 struct Array {
@@ -29,8 +29,8 @@ struct Array {
   int64_t stride[3];
 };
 
-// One number for each box. `data` is null where the column is absent.
-struct Column {
+// One number for each box. `data` is null where there are none.
+struct PerBox {
   const void* data;
   Dtype dtype;
   int64_t stride;
@@ -39,21 +39,26 @@ struct Column {
 struct Level {
   Array map;  // or its gradient
   double scale[3];
+  int octave;  // the k for which 2^-k is nearest to its scale
 };
 
 struct Problem {
   Convention convention;
+  Traits traits;
   Mode mode;
+  Conversion conversion;
   int dims;
   int sampling_ratio;
-  double fill;       // value of a cell that weighs no pixel
-  double invalid;    // value of a box with a non-finite coordinate
-  double threshold;  // applies when the crops are bytes
+  double fill;     // value of a cell that weighs no pixel
+  double invalid;  // value of a box with a non-finite coordinate
+  double threshold;
 
   // Coordinates are float64 for float64 maps and float32 otherwise.
   const void* boxes;
   int64_t box_stride, coordinate_stride;
-  Column indices, box_levels;
+  PerBox indices, box_levels;
+  // If positive, levels go by area, and a square box of this side suits this octave.
+  double canonical_scale, canonical_octave;
 
   Array crops;  // or their gradient
 
@@ -61,12 +66,14 @@ struct Problem {
   // for each axis, all with the same strides.
   Array winners[3];
 
-  // Mode::Max, backward on the CPU: the map itself, in place of the winners.
-  Array guide;
+  // Mode::Max, backward on the CPU: the map in which to find the winners again.
+  Array forward_map;
 
   int level_count;
   Level levels[kMaxLevels];
 };
+
+ROI_SHARED bool has(const Problem& problem, Trait trait) { return problem.traits.flags & trait; }
 
 ROI_SHARED int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -56,7 +56,7 @@ static ROI_SHARED float widen(Half x) {
 static ROI_SHARED void narrow(float x, float& to) { to = x; }
 static ROI_SHARED void narrow(double x, double& to) { to = x; }
 
-// Only thresholded masks are stored as bytes.
+// Bytes take only the 0 and 1 of Conversion::Threshold.
 static ROI_SHARED void narrow(float x, uint8_t& to) { to = x != 0; }
 static ROI_SHARED void narrow(double x, uint8_t& to) { to = x != 0; }
 

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,16 +15,6 @@ def run(*command: object, cwd: Path = ROOT, **environment: str) -> None:
     print("+", shlex.join(words), flush=True)
     if code := subprocess.run(words, cwd=cwd, env=os.environ | environment).returncode:
         sys.exit(f"that command failed with status {code}")
-
-
-def stage_packages(folder: Path) -> Path:
-    """Copies the Python sources to `folder`, for PYTHONPATH. Returns the empty library folder."""
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(ROOT / "src", folder, ignore=shutil.ignore_patterns("_lib", "*.egg-info"))
-    libraries = folder / "roi_ops" / "_lib"
-    libraries.mkdir()
-    (libraries / "not_built.json").write_text("{}")
-    return libraries
 
 
 def conda_environment(folder: Path, *packages: str) -> Path:

@@ -11,7 +11,7 @@ import torch
 
 from build_tools.package import build_package
 
-from .common import ROOT, run, stage_packages
+from .common import ROOT, run
 
 
 def main() -> None:
@@ -32,9 +32,9 @@ def main() -> None:
     ]
     sanitized = [
         *pytest,
-        "tests/test_reference.py",
-        "tests/test_masks.py",
-        "tests/test_recorded.py",
+        "tests/backends/test_reference.py",
+        "tests/api/test_masks.py",
+        "tests/backends/test_recorded.py",
     ]
     commands = {
         "tests": pytest,
@@ -62,13 +62,14 @@ def main() -> None:
         for i in range(torch.cuda.device_count())
     }
     os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(sorted(cards)))
-    packages = ROOT / "build" / "gpu" / "packages"
-    build_package(stage_packages(packages), packages.parent / "objects")
-    run(sys.executable, "-m", "roi_ops", PYTHONPATH=str(packages))
+    folder = ROOT / "build" / "gpu"
+    build_package(folder / "libraries", folder / "objects")
+    os.environ["_ROI_OPS_LIBRARIES"] = str(folder / "libraries")
+    run(sys.executable, "-m", "roi_ops", "--require", "cpu", "cuda")
     for step in steps:
         # memcheck sees a tensor's true bounds only without the caching allocator.
         uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if step == "memcheck" else {}
-        run(*commands[step], PYTHONPATH=str(packages), **uncached)
+        run(*commands[step], **uncached)
 
 
 if __name__ == "__main__":

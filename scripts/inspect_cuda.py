@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from roi_ops import _native
+from roi_ops._backends.native import library
 
 
 def disassemble(card: str) -> dict[str, str]:
@@ -23,7 +23,7 @@ def disassemble(card: str) -> dict[str, str]:
         folders.append(str(Path(triton.origin).parent / "backends" / "nvidia" / "bin"))
     path = os.pathsep.join(folders)
     tool = shutil.which("cuobjdump", path=path) or sys.exit("cuobjdump was not found")
-    command = [tool, "-sass", "-arch", card, str(_native.library_path("cuda"))]
+    command = [tool, "-sass", "-arch", card, str(library.library_path("cuda"))]
     listing = subprocess.check_output(command, text=True, env=os.environ | {"PATH": path})
     _, *parts = re.split(r"Function : (\S+)", listing)
     names = subprocess.check_output(["c++filt"], input="\n".join(parts[::2]), text=True)
@@ -39,7 +39,7 @@ def main() -> None:
         wide = {
             name: code
             for name, code in kernels.items()
-            if re.search(r"SampleKernel<[^<>]*, true", name)
+            if re.search(r"ForwardKernel<[^<>]*, true", name)
         }
         faults = [
             f"local memory: {name}"

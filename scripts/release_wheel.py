@@ -17,7 +17,7 @@ from .common import ROOT, conda_environment, run
 NVCC = "cuda-nvcc-impl=12.9", "cuda-cudart-static=12.9"
 # As torch's own wheels. A later GCC would need a newer libstdc++ than that allows.
 GLIBC, GCC = "2.28", "10"
-# torch's headers use string streams, whose constructors that libstdc++ lacks: this compiles them in.
+# torch's headers use string streams, whose constructors that libstdc++ lacks. This builds them in.
 OWN_TEMPLATES = """\
 #include <bits/c++config.h>
 #undef _GLIBCXX_EXTERN_TEMPLATE

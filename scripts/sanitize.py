@@ -1,9 +1,8 @@
 """Runs the CPU kernels, and the CUDA kernels on the host, under AddressSanitizer and UBSan.
 
-Arguments go to pytest, for example `tests/test_properties.py --cases 10000 -n 2`. Needs GCC.
+Arguments go to pytest, such as `tests/backends/test_properties.py --cases 10000 -n 2`. Needs GCC.
 """
 
-import shutil
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ from build_tools import libraries
 from build_tools.environments import find_torch
 from tests import native_builds
 
-from .common import ROOT, run, stage_packages
+from .common import run
 
 FLAGS = (
     "-O1",
@@ -22,15 +21,18 @@ FLAGS = (
     # These instrument every use of a pointer, which takes minutes to compile.
     "-fno-sanitize=vptr,null,object-size,alignment,pointer-overflow",
 )
-BRIEFLY = ["tests/test_properties.py", "tests/test_native_ops.py", "tests/test_masks.py"]
+BRIEFLY = [
+    "tests/backends/test_properties.py",
+    "tests/backends/native/test_native_ops.py",
+    "tests/api/test_masks.py",
+]
 
 
 def main() -> None:
     with native_builds.building("sanitized") as build:
         cpu = libraries.add_cpu_library(build, find_torch(), FLAGS)
         cuda_on_host = native_builds.add_cuda_on_host(build, FLAGS)
-    packages = ROOT / "build" / "sanitized"
-    shutil.copy(cpu, stage_packages(packages))
+    (cpu.parent / "not_built.json").write_text("{}")
     # ASan must come first, and must find the C++ runtime to intercept exceptions.
     runtimes = [
         subprocess.check_output(
@@ -49,7 +51,7 @@ def main() -> None:
         LD_PRELOAD=" ".join(runtimes),
         ASAN_OPTIONS="detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
         OMP_WAIT_POLICY="passive",
-        PYTHONPATH=str(packages),
+        _ROI_OPS_LIBRARIES=str(cpu.parent),
         ROI_OPS_TEST_CUDA_ON_HOST=str(cuda_on_host),
     )
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from roi_ops import _backends, _native
-from roi_ops._portable.engine import PortableBackend
+from roi_ops._backends import choice
+from roi_ops._backends.native import library, passes
+from roi_ops._backends.portable.engine import PortableBackend
 
 from . import native_builds
 
@@ -45,7 +46,7 @@ def pytest_sessionstart(session):
     if hasattr(session.config, "workerinput"):  # xdist's workers already fill the cores
         torch.set_num_threads(1)
     wants_kernels = "cpu" in session.config.getoption("--backends").split(",")
-    if wants_kernels and (reason := _backends.why_portable(torch.device("cpu"))):
+    if wants_kernels and (reason := choice.why_portable(torch.device("cpu"))):
         raise pytest.UsageError(f"the compiled kernels are not in use: {reason}")
 
 
@@ -71,17 +72,19 @@ def pytest_runtest_setup(item):
         pytest.skip("the tests' own native builds are written for Linux")
 
 
+BEST_SET = None if choice.why_portable(torch.device("cpu")) else library.instruction_set()
+
+
 def _implementation(name):
     if name == "portable":
         return PortableBackend()
     if name.startswith("cuda-on-host"):
         torch.ops.load_library(native_builds.cuda_on_host())
-        implementation = _native.CudaBackend(namespace="_roi_ops_cuda_on_host")
-        implementation.instruction_set = int("reversed" in name)
-        return implementation
-    if name not in _native.instruction_sets():
+        torch.ops._roi_ops_cuda_on_host.run_threads_in_reverse("reversed" in name)
+        return passes.CudaBackend("_roi_ops_cuda_on_host")
+    if library.instruction_set(name) != name:
         pytest.skip(f"this processor does not run {name}")
-    return _native.CpuBackend(name)
+    return passes.CpuBackend()
 
 
 @pytest.fixture
@@ -89,9 +92,9 @@ def backend(request, monkeypatch):
     name = request.param
     on_gpu = name in FAMILIES["cuda"]
     if on_gpu:
-        assert _native.gpu_problem(0) is None
+        assert library.gpu_problem(0) is None
     else:
-        monkeypatch.setitem(_backends.chosen, torch.device("cpu"), _implementation(name))
+        monkeypatch.setitem(choice.chosen, torch.device("cpu"), _implementation(name))
     # This also fills new tensors with NaN, which shows any element that a kernel leaves unwritten.
     torch.use_deterministic_algorithms("deterministic" in name or name in FAMILIES["cpu"])
     yield Backend(name, "cuda" if on_gpu else "cpu")
@@ -100,7 +103,7 @@ def backend(request, monkeypatch):
 
 @pytest.fixture
 def cpu_kernels(request, monkeypatch):
-    monkeypatch.setitem(_backends.chosen, torch.device("cpu"), _implementation(request.param))
+    monkeypatch.setitem(choice.chosen, torch.device("cpu"), _implementation(request.param))
 
 
 @pytest.fixture(autouse=True)
@@ -109,3 +112,5 @@ def seeded():
     torch.manual_seed(0)
     yield
     torch.set_num_threads(threads)
+    if BEST_SET:
+        library.instruction_set(BEST_SET)

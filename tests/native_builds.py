@@ -14,7 +14,7 @@ from build_tools.environments import find_torch
 from build_tools.ninja import Build
 
 ROOT = Path(__file__).resolve().parents[1]
-NATIVE = ROOT / "tests" / "native"
+NATIVE = ROOT / "tests" / "csrc"
 
 
 @contextlib.contextmanager

@@ -53,4 +53,4 @@ jobs:
           ROI_OPS_CUDA: "1"
           TORCH_CUDA_ARCH_LIST: "8.0;9.0"
       - run: python -m scripts.inspect_cuda sm_80 sm_90
-      - run: python -m pytest tests/test_binary.py
+      - run: python -m pytest tests/backends/native/test_binary.py

@@ -1,7 +1,7 @@
 // The gradient to the boxes: a forward sweep over the slopes of the taps. One thread sums all of a
 // box, so the thread count does not change the result.
-#include "cpu/line_slopes.h"
-#include "cpu/sweep.h"
+#include "cpu/paths/line_slopes.h"
+#include "cpu/paths/sweep.h"
 
 namespace roi_ops::cpu {
 namespace {

@@ -12,10 +12,13 @@ struct Threads {
   void (*run)(int count, void (*work)(void*), void* state);
 };
 
-// Each throws std::out_of_range for a bad index or level, before it writes anything.
+// Each pass throws this for the first bad index or level, before it writes anything.
+struct FaultyBox {
+  int64_t number;
+};
 
 // Writes problem.crops, and problem.winners if present.
-void sample(const Problem& problem, const InstructionSet& kernels, Threads threads);
+void forward(const Problem& problem, const InstructionSet& kernels, Threads threads);
 
 // Overwrites each level's map with the gradient that problem.crops sends it.
 void spread(const Problem& problem, const InstructionSet& kernels, Threads threads);

@@ -56,4 +56,8 @@ const InstructionSet* find_instruction_set(int which) {
   return which == kGeneric ? &generic::kKernels : nullptr;
 }
 
+int best_instruction_set() {
+  return find_instruction_set(kAvx2) ? kAvx2 : find_instruction_set(kNeon) ? kNeon : kGeneric;
+}
+
 }  // namespace roi_ops::cpu

@@ -53,11 +53,11 @@ struct Point {
 };
 
 // A [channels, pixels] piece of a tensor.
-struct Patch {
+struct Strip {
   void* data;
   int64_t channel_stride, pixel_stride;
   int64_t channels, pixels;
-  int64_t bytes_ahead;  // from here to the like patch that is read next, or 0
+  int64_t bytes_ahead;  // from here to the like strip that is read next, or 0
 };
 
 // Where a tile will be stored, so that a kernel can fetch those lines while it computes.
@@ -74,7 +74,7 @@ struct Source {
   int64_t height, slice_gap;  // the gap is what a step in depth adds beyond `height` rows
   int64_t column_stride, channel_stride;
   int channels;
-  bool padded;  // whole vectors may be read
+  bool whole_vectors;  // whole vectors may be read
 };
 
 // Sums for the pixels of a window, laid out as a tile. Taps outside the window are skipped.
@@ -94,10 +94,10 @@ struct Candidates {
 // Kernels for tensors of one dtype. P is the type of the sums.
 template <class P>
 struct TensorKernels {
-  void (*load_tile)(const Patch& from, P* tile, int pitch);
-  void (*store_tile)(const P* tile, int pitch, const Patch& to);
-  void (*store_line)(const P* line, const Patch& to);  // line is [pixels] of one channel
-  void (*fill)(P value, const Patch& to);
+  void (*load_tile)(const Strip& from, P* tile, int pitch);
+  void (*store_tile)(const P* tile, int pitch, const Strip& to);
+  void (*store_line)(const P* line, const Strip& to);  // line is [pixels] of one channel
+  void (*fill)(P value, const Strip& to);
 
   void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile, Destination);
   void (*sum_points)(const Source&, const Point<P>*, int count, P* tile);  // adds to the tile
@@ -121,7 +121,7 @@ struct Kernels {
 
   void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
   void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);
-  // The horizontal half of `spread`, into a line of blocks that begins at column `left`.
+  // The horizontal half of `spread`, into a line of bundles that begins at column `left`.
   void (*spread_columns)(const P* tile, int pitch, const Runs<P>& columns, int64_t cells, P* line,
                          int64_t left, int64_t column_stride);
   void (*add_line)(const P* line, P weight, int64_t count, P* sums);

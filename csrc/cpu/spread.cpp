@@ -1,9 +1,9 @@
 // The backward pass. Each job owns a window of some channels of one image: it sums that window in
 // scratch, visiting the boxes in the plan's order, and writes it once. So there are no atomics,
 // half types are summed in float32, and the bits do not depend on the windows or the thread count.
-#include "cpu/lines.h"
-#include "cpu/plan.h"
-#include "cpu/row_ring.h"
+#include "cpu/paths/lines.h"
+#include "cpu/paths/row_ring.h"
+#include "cpu/plan/plan.h"
 
 namespace roi_ops::cpu {
 namespace {
@@ -118,16 +118,16 @@ class Spreader {
       for_each_visitor([&](const Box& box) { spread_by_lines(box, slice, sink); });
     } else if (problem_.mode == Mode::Max) {
       spread_to_maxima(slice, sink);
-    } else if (problem_.convention == Convention::Rotated) {
-      for_each_visitor([&](const Box& box) { spread_rotated(box, slice, sink); });
+    } else if (!has(problem_, kSeparable)) {
+      for_each_visitor([&](const Box& box) { spread_by_points(box, slice, sink); });
     } else {
       for_each_visitor([&](const Box& box) { spread_by_channels(box, slice, sink); });
     }
     if (!by_lines) return store_tile(toolkit_.map, sink.data, out, touched);
-    out.for_each_patch(touched, [&](const Patch& patch, int64_t before) {
+    out.for_each_strip(touched, [&](const Strip& strip, int64_t before) {
       toolkit_.map.store_line(
           sink.data + before * pitch,
-          {patch.data, 0, patch.pixel_stride / pitch, 1, patch.pixels * pitch, 0});
+          {strip.data, 0, strip.pixel_stride / pitch, 1, strip.pixels * pitch, 0});
     });
   }
 
@@ -161,27 +161,27 @@ class Spreader {
     const BoxTaps<P> taps = plan_.taps(box, spare_);
     for_rows_that_reach(taps, slice.cells, sink.window, kTileCells, [&](const Rect& rows) {
       for_each_tile(rows, [&](const Rect& cells) {
-        toolkit_.any.spread(load_gradient(box, slice, cells), taps, cells, sink);
+        toolkit_.on_tiles.spread(load_gradient(box, slice, cells), taps, cells, sink);
       });
     });
   }
 
-  void spread_rotated(const Box& box, const Slice& slice, const Sink<P>& sink) {
-    const RotatedBox<P> rotated = rotated_box<P>(problem_, box.number, box.place.level);
+  void spread_by_points(const Box& box, const Slice& slice, const Sink<P>& sink) {
+    const PointBox<P> geometry = point_box<P>(problem_, box.number, box.place.level);
     const Rect &a = box.footprint.rect, &b = sink.window;
     const Rect pixels{std::max(a.top, b.top), std::min(a.bottom, b.bottom),
                       std::max(a.left, b.left), std::min(a.right, b.right)};
     for_each_tile(slice.cells, [&](const Rect& cells) {
       const P* tile = load_gradient(box, slice, cells);
-      for_each_batch_of_points(rotated, cells, pixels, [&](const Point<P>* points, int count) {
-        toolkit_.any.spread_points(tile, points, count, sink);
+      for_each_batch_of_points(geometry, cells, pixels, [&](const Point<P>* points, int count) {
+        toolkit_.on_tiles.spread_points(tile, points, count, sink);
       });
     });
   }
 
   // Finds the maxima again, which is cheaper than storing them.
   void spread_to_maxima(const Slice& slice, const Sink<P>& sink) {
-    const View map = slice.of_map(problem_.guide, visitors_[0]->place.image);
+    const View map = slice.of_map(problem_.forward_map, visitors_[0]->place.image);
     const RingShape shape =
         ring_shape(typename Plan<P>::Range{visitors_.data(), visitors_.data() + visitors_.size()});
     const bool packs = map.channel_stride != 1 && ring_fits<P>(shape, map.channels);
@@ -253,15 +253,16 @@ class Spreader {
     P* transposed = scratch_.transposed.get(length * pitch);
     std::fill_n(transposed, length * pitch, P(0));
     for (int64_t channel = 0; channel < together; ++channel) {
-      toolkit_.any.spread_columns(tiles + channel * width_of(cells) * pitch, pitch, taps.columns,
-                                  cells.right, transposed + channel * pitch, span.left,
-                                  together * pitch);
+      toolkit_.on_tiles.spread_columns(tiles + channel * width_of(cells) * pitch, pitch,
+                                       taps.columns, cells.right, transposed + channel * pitch,
+                                       span.left, together * pitch);
     }
     P* lines = scratch_.lines.get(height_of(cells) * line_pitch);
     toolkit_.scratch.store_tile(transposed, pitch,
                                 {lines, line_pitch, 1, height_of(cells), length, 0});
     for_each_row_tap(taps.rows, cells, sink, [&](int64_t lane, P weight, P* row) {
-      toolkit_.any.add_line(lines + lane * line_pitch, weight, length, row + span.left * together);
+      toolkit_.on_tiles.add_line(lines + lane * line_pitch, weight, length,
+                                 row + span.left * together);
     });
   }
 

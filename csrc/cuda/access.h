@@ -7,11 +7,11 @@
 namespace roi_ops::cuda {
 
 // The kinds of box whose taps are found in different ways.
-enum class Kind { Separable, Rotated, Max };
+enum class Kind { Separable, Points, Max };
 
 inline Kind kind_of(const Problem& problem) {
   if (problem.mode == Mode::Max) return Kind::Max;
-  return problem.convention == Convention::Rotated ? Kind::Rotated : Kind::Separable;
+  return has(problem, kSeparable) ? Kind::Separable : Kind::Points;
 }
 
 ROI_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
@@ -19,7 +19,7 @@ ROI_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 template <class P>
 ROI_DEVICE Placement checked_place(const Problem& problem, int64_t box) {
   const Placement place = place_box<P>(problem, box);
-  const bool box_index_and_level_are_whole_and_in_range = place.state <= BoxState::NonFinite;
+  const bool box_index_and_level_are_whole_and_in_range = place.state != BoxState::Faulty;
   ROI_DEVICE_ASSERT(box_index_and_level_are_whole_and_in_range);
   return place;
 }
@@ -57,29 +57,6 @@ ROI_DEVICE void store_element(const Array& array, int64_t at, float value) {
     case Dtype::BFloat16: return narrow(value, static_cast<BFloat16*>(array.data)[at]);
     default: return narrow(value, static_cast<uint8_t*>(array.data)[at]);
   }
-}
-
-// Like for_each_tap, but with a single call of `emit` in the code and no merging, so that three of
-// these nest without growing large.
-template <class N, class Emit>
-ROI_DEVICE void walk_taps(const Sample<N>& sample, int length, Emit emit) {
-  ROI_KEEP_ROLLED
-  for (int side = 0; side < 2 && sample.inside; ++side) {
-    const N share = side ? sample.fraction : N(1) - sample.fraction;
-    emit_tap(sample.pixel + side, sample.mass * share, length, emit);
-  }
-}
-
-template <class N, class Visit>
-ROI_DEVICE void walk_samples(const Axis<N>& axis, int cell, Visit visit) {
-  const auto run = cell_run(axis, cell);
-  ROI_KEEP_ROLLED
-  for (int i = 0; i < run.count; ++i) visit(sample_at(axis, cell, run, i));
-}
-
-template <class N, class Emit>
-ROI_DEVICE void walk_taps(const Axis<N>& axis, int cell, Emit emit) {
-  walk_samples(axis, cell, [&](const Sample<N>& sample) { walk_taps(sample, axis.length, emit); });
 }
 
 // Calls emit(z, y, x, weight) for the pixels of the sample that won an element of the crops.

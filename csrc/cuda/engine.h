@@ -9,13 +9,13 @@ namespace roi_ops::cuda {
 using Stream = void*;
 
 // Writes problem.crops, and problem.winners if present.
-void sample(const Problem& problem, Stream stream);
+void forward(const Problem& problem, Stream stream);
 
 // Adds, atomically, to each level's map: zeros in float32 or float64.
-void spread(const Problem& problem, Stream stream);
+void spread_atomically(const Problem& problem, Stream stream);
 
 // Overwrites each level's map, with the same bits every time. `footprints` is [boxes, 6] scratch.
-void spread_deterministically(const Problem& problem, int32_t* footprints, Stream stream);
+void spread_in_order(const Problem& problem, int32_t* footprints, Stream stream);
 
 // Writes the gradient to the boxes, contiguous and in their dtype.
 void box_gradient(const Problem& problem, void* result, Stream stream);

@@ -1,4 +1,4 @@
-// All that the kernels need of CUDA. tests/native/cuda_on_host.h provides the same on the host.
+// All that the kernels need of CUDA. tests/csrc/cuda_on_host.h provides the same on the host.
 //
 // A kernel is a struct with a block's size (kThreads), the blocks that should fit on a
 // multiprocessor (kResident), its shared memory (Shared), and run(problem, shared, job).
@@ -21,7 +21,6 @@
 
 #define ROI_DEVICE __device__ __forceinline__
 #define ROI_UNROLL _Pragma("unroll")
-#define ROI_KEEP_ROLLED _Pragma("unroll 1")
 #define ROI_DEVICE_ASSERT(condition) assert(condition)
 #define ROI_GLOBAL(Kernel) __global__ __launch_bounds__(Kernel::kThreads, Kernel::kResident)
 #define ROI_SHARED_MEMORY(Type, name) __shared__ Type name

@@ -142,7 +142,7 @@ struct SpreadKernel {
             atomicAdd(sums + lane * lane_stride + offset, weight * gradient[lane]);
         }
       };
-      if (kind == Kind::Rotated || !tile.has_all_taps) return tile.walk_pixels(item, add);
+      if (kind == Kind::Points || !tile.has_all_taps) return tile.walk_pixels(item, add);
       tile.for_each_kept_row(item, [&](int64_t row, P row_weight) {
         tile.for_each_kept_tap(kWidth, item.local[kWidth], [&](int x, P weight) {
           add(row + x * map.stride[kWidth], row_weight * weight);
@@ -158,14 +158,14 @@ void spread_as(const Problem& problem, Stream stream) {
   const auto run = [&](auto kernel) { launch(problem, kernel, tiling.jobs, stream); };
   switch (kind_of(problem)) {
     case Kind::Separable: return run(SpreadKernel<P, Kind::Separable>{tiling});
-    case Kind::Rotated: return run(SpreadKernel<P, Kind::Rotated>{tiling});
+    case Kind::Points: return run(SpreadKernel<P, Kind::Points>{tiling});
     case Kind::Max: return run(SpreadKernel<P, Kind::Max>{tiling});
   }
 }
 
 }  // namespace
 
-void spread(const Problem& problem, Stream stream) {
+void spread_atomically(const Problem& problem, Stream stream) {
   (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(problem, stream);
 }
 

@@ -82,7 +82,7 @@ template <class P>
 struct TileMemory {
   Placement place;
   Axis<P> axes[3];
-  RotatedBox<P> rotated;
+  PointBox<P> points;
   int tap_counts[3][kTileSide];
   TileTap<P> taps[3][kTapsPerAxis];
   int64_t cell_offsets[kTileCells];  // in the crops; -1 beyond their edge
@@ -219,8 +219,8 @@ struct Tile {
   template <class Visit>
   ROI_DEVICE void walk_pixels(const Item& item, Visit visit) const {
     const Array& array = map();
-    if constexpr (kind == Kind::Rotated) {
-      for_each_tap(memory.rotated, item.cell[kHeight], item.cell[kWidth],
+    if constexpr (kind == Kind::Points) {
+      for_each_tap(memory.points, item.cell[kHeight], item.cell[kWidth],
                    [&](int y, int x, P weight) { visit(pixel_offset(array, 0, y, x), weight); });
     } else {
       walk_taps(memory.axes[kDepth], item.cell[kDepth], [&](int z, P weight_z) {
@@ -252,8 +252,8 @@ struct Tile {
     const Placement place = checked_place<P>(problem, box);
     if (thread_index() == 0) memory.place = place;
     if (place.state != BoxState::Live) return true;
-    if constexpr (kind == Kind::Rotated) {
-      if (thread_index() == 0) memory.rotated = rotated_box<P>(problem, box, place.level);
+    if constexpr (kind == Kind::Points) {
+      if (thread_index() == 0) memory.points = point_box<P>(problem, box, place.level);
       return false;
     } else {
       const Axis<P> geometry = box_axis<P>(problem, box, place.level, axis);

@@ -1,12 +1,14 @@
 // Reads one box of a Problem: which map it belongs to, and its axes.
 #pragma once
 
+#include "geometry/placement.h"
 #include "geometry/rotated.h"
 #include "problem.h"
 
 namespace roi_ops {
 
-enum class BoxState { Live, Padding, NonFinite, BadIndex, BadLevel, Fractional };
+// Unused: its index is -1. Faulty: its index or level is a fraction, or out of range.
+enum class BoxState { Live, Unused, NonFinite, Faulty };
 
 struct Placement {
   BoxState state;
@@ -15,57 +17,78 @@ struct Placement {
 };
 
 ROI_SHARED int coordinate_count(const Problem& problem) {
-  return problem.convention == Convention::Rotated ? 5 : 2 * problem.dims;
+  return problem.traits.form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
 }
 
-// The column of the boxes that holds an axis' first end; the second is `dims` further on.
-ROI_SHARED int low_end_column(const Problem& problem, int axis) {
-  const bool outermost_first = problem.convention <= Convention::LegacyCrop;
-  return outermost_first ? axis - (3 - problem.dims) : kWidth - axis;
+// Which coordinate is an axis' first end; the second is `dims` further on.
+ROI_SHARED int first_end(const Problem& problem, int axis) {
+  return problem.traits.form == BoxForm::OutermostFirst ? axis - (3 - problem.dims) : kWidth - axis;
 }
 
 template <class P>
-ROI_SHARED P coordinate(const Problem& problem, int64_t box, int column) {
+ROI_SHARED P coordinate(const Problem& problem, int64_t box, int which) {
   return static_cast<const P*>(
-      problem.boxes)[box * problem.box_stride + column * problem.coordinate_stride];
+      problem.boxes)[box * problem.box_stride + which * problem.coordinate_stride];
 }
 
-ROI_SHARED double column_value(const Column& column, int64_t box) {
-  const int64_t at = box * column.stride;
-  if (!column.data) return 0;
-  switch (column.dtype) {
-    case Dtype::Int32: return static_cast<const int32_t*>(column.data)[at];
-    case Dtype::Int64: return static_cast<double>(static_cast<const int64_t*>(column.data)[at]);
-    case Dtype::Float32: return static_cast<const float*>(column.data)[at];
-    default: return static_cast<const double*>(column.data)[at];
+ROI_SHARED double value_for(const PerBox& values, int64_t box) {
+  const int64_t at = box * values.stride;
+  if (!values.data) return 0;
+  switch (values.dtype) {
+    case Dtype::Int32: return static_cast<const int32_t*>(values.data)[at];
+    case Dtype::Int64: return static_cast<double>(static_cast<const int64_t*>(values.data)[at]);
+    case Dtype::Float32: return static_cast<const float*>(values.data)[at];
+    default: return static_cast<const double*>(values.data)[at];
   }
+}
+
+// The level whose octave is nearest to the one that suits the box's area. Ties go to the finer, and
+// a reversed box to the finest.
+template <class P>
+ROI_SHARED int level_by_area(const Problem& problem, int64_t box) {
+  const P width = coordinate<P>(problem, box, 2) - coordinate<P>(problem, box, 0);
+  const P height = coordinate<P>(problem, box, 3) - coordinate<P>(problem, box, 1);
+  const P octaves = log2(sqrt(width * height) / static_cast<P>(problem.canonical_scale));
+  const P wanted = floor(static_cast<P>(problem.canonical_octave) + octaves + P(1e-6));
+  int best = 0;
+  for (int level = 1; level < problem.level_count; ++level) {
+    const int octave = problem.levels[level].octave, held = problem.levels[best].octave;
+    const bool wants_coarser = 2 * wanted > static_cast<P>(octave + held);
+    if (octave != held && wants_coarser == (octave > held)) best = level;
+  }
+  return best;
 }
 
 template <class P>
 ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
-  const double image = column_value(problem.indices, box);
-  const double level = column_value(problem.box_levels, box);
-  if (image == -1) return {BoxState::Padding, 0, 0};
-  if (image != floor(image) || level != floor(level)) return {BoxState::Fractional, 0, 0};
-  if (image < 0 || image >= static_cast<double>(problem.levels[0].map.count)) {
-    return {BoxState::BadIndex, 0, 0};
+  const double image = value_for(problem.indices, box), level = value_for(problem.box_levels, box);
+  const auto among = [](double value, int64_t count) {
+    return value == floor(value) && value >= 0 && value < static_cast<double>(count);
+  };
+  if (image == -1) return {BoxState::Unused, 0, 0};
+  if (!among(image, problem.levels[0].map.count) || !among(level, problem.level_count)) {
+    return {BoxState::Faulty, 0, 0};
   }
-  if (level < 0 || level >= problem.level_count) return {BoxState::BadLevel, 0, 0};
-  for (int column = 0; column < coordinate_count(problem); ++column) {
-    const P value = coordinate<P>(problem, box, column);
+  for (int which = 0; which < coordinate_count(problem); ++which) {
+    const P value = coordinate<P>(problem, box, which);
     if (!(value - value == 0)) return {BoxState::NonFinite, 0, 0};
   }
-  return {BoxState::Live, static_cast<int>(level), static_cast<int64_t>(image)};
+  const int chosen =
+      problem.canonical_scale > 0 ? level_by_area<P>(problem, box) : static_cast<int>(level);
+  return {BoxState::Live, chosen, static_cast<int64_t>(image)};
 }
 
-// What a cell holds if it weighs no pixel; for byte crops, after the threshold.
+// From a cell's sum to what the crops hold.
+template <class P>
+ROI_SHARED P converted(const Problem& problem, P sum) {
+  if (problem.conversion == Conversion::None) return sum;
+  return sum >= static_cast<P>(problem.threshold) ? P(1) : P(0);
+}
+
+// What the crops hold for a cell that weighs no pixel.
 template <class P>
 ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
-  const P fill = static_cast<P>(problem.fill);
-  if (problem.crops.dtype == Dtype::UInt8) {
-    return state == BoxState::Live && fill >= static_cast<P>(problem.threshold);
-  }
-  if (state == BoxState::Live) return fill;
+  if (state == BoxState::Live) return converted(problem, static_cast<P>(problem.fill));
   return state == BoxState::NonFinite ? static_cast<P>(problem.invalid) : 0;
 }
 
@@ -73,30 +96,34 @@ ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
 template <class N>
 ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
   using P = Real<N>;
-  if (axis < 3 - problem.dims) return {Convention::Crop, 1, N(0), N(0), 0, 1};
-  const int column = low_end_column(problem, axis);
-  return make_axis<N>(problem.convention, Number<N>::low_end(coordinate<P>(problem, box, column)),
-                      Number<N>::high_end(coordinate<P>(problem, box, column + problem.dims)),
-                      static_cast<P>(problem.levels[level].scale[axis]),
-                      problem.levels[level].map.side[axis], problem.crops.side[axis],
-                      problem.sampling_ratio);
+  if (axis < 3 - problem.dims) return {Spacing::Even, 1, N(0), N(0), 0, 1};
+  const int first = first_end(problem, axis);
+  const P scale = static_cast<P>(problem.levels[level].scale[axis]);
+  return make_axis<N>(
+      problem.convention, Number<N>::low_end(coordinate<P>(problem, box, first)) * scale,
+      Number<N>::high_end(coordinate<P>(problem, box, first + problem.dims)) * scale,
+      problem.levels[level].map.side[axis], problem.crops.side[axis], problem.sampling_ratio);
 }
 
+// A box that is not separable. Engines know it only by span_of, taps_per_cell and for_each_tap.
 template <class P>
-ROI_SHARED RotatedBox<P> rotated_box(const Problem& problem, int64_t box, int level) {
+using PointBox = RotatedBox<P>;
+
+template <class P>
+ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level) {
   P values[5];
-  for (int column = 0; column < 5; ++column) values[column] = coordinate<P>(problem, box, column);
+  for (int which = 0; which < 5; ++which) values[which] = coordinate<P>(problem, box, which);
   const Level& at = problem.levels[level];
   return make_rotated(values, static_cast<P>(at.scale[kWidth]), at.map.side + kHeight,
                       problem.crops.side + kHeight, problem.sampling_ratio);
 }
 
-// Writes slopes[2 * axis + end] in the order of the box's own columns.
+// Writes slopes[2 * axis + end] in the order of the box's own coordinates.
 template <class S, class P>
 ROI_SHARED void store_box_gradient(const Problem& problem, int64_t box, const S* slopes,
                                    P* result) {
   for (int axis = 3 - problem.dims; axis < 3; ++axis) {
-    P* low = result + box * 2 * problem.dims + low_end_column(problem, axis);
+    P* low = result + box * 2 * problem.dims + first_end(problem, axis);
     low[0] = static_cast<P>(slopes[2 * axis]);
     low[problem.dims] = static_cast<P>(slopes[2 * axis + 1]);
   }

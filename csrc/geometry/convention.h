@@ -1,9 +1,9 @@
+// The table of conventions. Its twin is roi_ops/_core/conventions.py, and a test holds them equal.
 #pragma once
 
 namespace roi_ops {
 
-// Where a box's samples fall. Mirrored by roi_ops._options.Convention; exported programs store
-// these numbers, so only append.
+// Where a box's samples fall. Exported programs store these numbers, so only append.
 enum class Convention {
   Crop,
   CropNearest,
@@ -18,7 +18,54 @@ enum class Convention {
   Paste,
   Precise,
   Rotated,
-  Count
 };
+
+// How a cell's samples become its value.
+enum class Mode { Sum, Max, PositionSensitive };
+
+// A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height
+// degrees.
+enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle };
+
+enum Trait : unsigned {
+  kSum = 1,  // 1 << Mode, for each mode that it has
+  kMax = 2,
+  kPositionSensitive = 4,
+  kSeparable = 8,  // its taps are products of taps along each axis; if not, it is on points
+  kVolumes = 16,
+  kBoxGradient = 32,
+  kWholePixels = 64,  // no sample blends pixels
+  kFills = 128,       // a cell that weighs no pixel holds the caller's value, not 0
+  kNanBoxes = 256,    // a box with a non-finite coordinate holds NaN, not 0
+};
+
+struct Traits {
+  BoxForm form;
+  unsigned flags;  // none for a number that is no convention
+};
+
+constexpr Traits traits_of(Convention convention) {
+  using C = Convention;
+  constexpr BoxForm kYx = BoxForm::OutermostFirst, kXy = BoxForm::InnermostFirst;
+  constexpr unsigned kUsual = kSum | kSeparable | kNanBoxes,
+                     kPools = kSeparable | kNanBoxes | kWholePixels;
+  constexpr unsigned kAligns = kUsual | kMax | kVolumes | kBoxGradient;
+  switch (convention) {
+    case C::Crop: return {kYx, kUsual | kFills | kVolumes | kBoxGradient};
+    case C::CropNearest: return {kYx, kUsual | kFills | kVolumes | kWholePixels};
+    case C::LegacyCrop: return {kYx, kUsual | kFills};
+    case C::LegacyAlignCentres: return {kXy, kUsual | kFills};
+    case C::LegacyAlignCorners: return {kXy, kUsual | kFills};
+    case C::Aligned: return {kXy, kAligns | kPositionSensitive};
+    case C::Unaligned: return {kXy, kAligns};
+    case C::Pool: return {kXy, kPools | kMax};
+    case C::PositionSensitivePool: return {kXy, kPools | kPositionSensitive};
+    case C::FasterRcnn: return {kXy, kUsual};
+    case C::Paste: return {kXy, kSum | kSeparable};
+    case C::Precise: return {kXy, kUsual | kBoxGradient};
+    case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
+  }
+  return {};
+}
 
 }  // namespace roi_ops

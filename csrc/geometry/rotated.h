@@ -1,4 +1,4 @@
-// Rotated boxes: Align's grid in the box's own frame. Their taps do not separate by axis.
+// Rotated boxes: bins in the box's own frame. Their taps do not separate by axis.
 #pragma once
 
 #include "geometry/taps.h"
@@ -33,10 +33,8 @@ ROI_SHARED RotatedBox<P> make_rotated(const P* box, P scale, const int* lengths,
                                       int sampling_ratio) {
   RotatedBox<P> rotated{};
   const P width = box[2] * scale, height = box[3] * scale;
-  rotated.v.length = lengths[0];
-  rotated.u.length = lengths[1];
-  set_bins(rotated.v, -height / 2, height, cells[0], sampling_ratio);
-  set_bins(rotated.u, -width / 2, width, cells[1], sampling_ratio);
+  rotated.v = bins(-height / 2, height, lengths[0], cells[0], sampling_ratio);
+  rotated.u = bins(-width / 2, width, lengths[1], cells[1], sampling_ratio);
   rotated.centre_x = box[0] * scale - P(0.5);
   rotated.centre_y = box[1] * scale - P(0.5);
   set_sine_and_cosine(box[4], rotated.sine, rotated.cosine);
@@ -45,7 +43,7 @@ ROI_SHARED RotatedBox<P> make_rotated(const P* box, P scale, const int* lengths,
 
 // Holds every pixel that the box weighs on the height (`vertical`) or the width axis.
 template <class P>
-ROI_SHARED Span rotated_span(const RotatedBox<P>& box, bool vertical) {
+ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical) {
   const P centre = vertical ? box.centre_y : box.centre_x;
   const P radius = fabs(box.u.start * (vertical ? box.sine : box.cosine)) +
                    fabs(box.v.start * (vertical ? box.cosine : box.sine));
@@ -53,6 +51,11 @@ ROI_SHARED Span rotated_span(const RotatedBox<P>& box, bool vertical) {
   const P length = static_cast<P>(vertical ? box.v.length : box.u.length);
   const P begin = clamped<P>(centre - reach, 0, length);
   return {static_cast<int>(begin), static_cast<int>(clamped<P>(centre + reach + 1, begin, length))};
+}
+
+template <class P>
+ROI_SHARED double taps_per_cell(const RotatedBox<P>& box) {
+  return 4.0 * box.u.samples * box.v.samples;
 }
 
 // Narrows [low, high] to the u for which offset + u * slope lies within reach of the map.
@@ -76,11 +79,11 @@ ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Emit
   const P radius = half_x * fabs(box.sine) + half_y * fabs(box.cosine);
   const P diagonal = 2 * (half_x + half_y) + 4;
   const Run<P> rows = align_run(box.v, row, middle - radius, middle + radius, diagonal);
-  const P mass = 1 / (box.v.grid * box.u.grid);
+  const P weight = 1 / (box.v.samples * box.u.samples);
   for (int i = 0; i < rows.count; ++i) {
     const P v = align_position(box.v, row, rows.first + static_cast<P>(i));
     P low = -INFINITY, high = INFINITY;
-    if (box.u.grid > kSmallGrid) {
+    if (box.u.samples > kFewSamples) {
       keep_on_map(v * box.sine + box.centre_x, box.cosine, width, low, high);
       keep_on_map(v * box.cosine + box.centre_y, -box.sine, height, low, high);
     }
@@ -90,7 +93,7 @@ ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Emit
       const P y = v * box.cosine - u * box.sine + box.centre_y;
       const P x = v * box.sine + u * box.cosine + box.centre_x;
       const Sample<P> across = align_border(x, width, P(1));
-      for_each_tap(align_border(y, height, mass), height, [&](int pixel_y, P weight_y) {
+      for_each_tap(align_border(y, height, weight), height, [&](int pixel_y, P weight_y) {
         for_each_tap(across, width,
                      [&](int pixel_x, P weight_x) { emit(pixel_y, pixel_x, weight_y * weight_x); });
       });

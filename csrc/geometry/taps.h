@@ -1,4 +1,5 @@
-// From samples to taps: the (pixel, weight) pairs that the engines apply.
+// From samples to taps: the (pixel, weight) pairs that the engines apply. Sums see nothing but an
+// axis' taps, however many a cell has; only maxima know of samples.
 #pragma once
 
 #include "geometry/axis.h"
@@ -16,8 +17,8 @@ ROI_SHARED void emit_tap(int pixel, N weight, int length, Emit&& emit) {
 template <class N, class Emit>
 ROI_SHARED void for_each_tap(const Sample<N>& sample, int length, Emit&& emit) {
   if (!sample.inside) return;
-  emit_tap(sample.pixel, sample.mass * (N(1) - sample.fraction), length, emit);
-  emit_tap(sample.pixel + 1, sample.mass * sample.fraction, length, emit);
+  emit_tap(sample.pixel, sample.weight * (N(1) - sample.fraction), length, emit);
+  emit_tap(sample.pixel + 1, sample.weight * sample.fraction, length, emit);
 }
 
 // Calls emit(pixel, weight) once for each pixel that a cell weighs, in rising order.
@@ -39,11 +40,33 @@ ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Emit&& emit) {
       next_weight = N(0);
       pixel = sample.pixel;
     }
-    weight = weight + sample.mass * (N(1) - sample.fraction);
-    next_weight = next_weight + sample.mass * sample.fraction;
+    weight = weight + sample.weight * (N(1) - sample.fraction);
+    next_weight = next_weight + sample.weight * sample.fraction;
   }
   emit_tap(pixel, weight, axis.length, emit);
   emit_tap(pixel + 1, next_weight, axis.length, emit);
+}
+
+ROI_TAKES_CALLBACK
+template <class N, class Visit>
+ROI_SHARED void walk_samples(const Axis<N>& axis, int cell, Visit visit) {
+  const auto run = cell_run(axis, cell);
+  ROI_KEEP_ROLLED
+  for (int i = 0; i < run.count; ++i) visit(sample_at(axis, cell, run, i));
+}
+
+// Like for_each_tap, but with a single call of `emit` in the code and no merging, so that three of
+// these nest without growing large.
+ROI_TAKES_CALLBACK
+template <class N, class Emit>
+ROI_SHARED void walk_taps(const Axis<N>& axis, int cell, Emit emit) {
+  walk_samples(axis, cell, [&](const Sample<N>& sample) {
+    ROI_KEEP_ROLLED
+    for (int next = 0; next < 2 && sample.inside; ++next) {
+      const N share = next ? sample.fraction : N(1) - sample.fraction;
+      emit_tap(sample.pixel + next, sample.weight * share, axis.length, emit);
+    }
+  });
 }
 
 // Mode::Max keeps a sample as its position alone, with -1 for one outside the map.

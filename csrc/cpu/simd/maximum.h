@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "cpu/simd/block.h"
+#include "cpu/simd/bundle.h"
 
 namespace roi_ops::cpu::ROI_ISA {
 
@@ -122,7 +122,7 @@ ROI_INLINE void award(const Reader& read, const Source& source, const Cell<P>& c
 template <class T, class P>
 void locate(const Source& source, const BoxTaps<P>& taps, const Rect& cells, int cell_height,
             P* winners) {
-  using Value = Block<P, 1>;
+  using Value = Bundle<P, 1>;
   const int pitch = tile_pitch(source);
   const int64_t size = (cells.bottom - cells.top) * (cells.right - cells.left) * pitch;
   for (int lane = 0; lane < source.channels; lane += kLanes) {

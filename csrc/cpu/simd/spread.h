@@ -2,7 +2,7 @@
 // window, so the split among threads does not change a bit of the gradient.
 #pragma once
 
-#include "cpu/simd/block.h"
+#include "cpu/simd/bundle.h"
 
 namespace roi_ops::cpu::ROI_ISA {
 
@@ -18,7 +18,7 @@ void spread_row(const P* gradient, const Tap<P>* rows, const Runs<P> columns, in
   }
   const Tap<P>* tap = columns.taps + columns.starts[left];
   for (int64_t cell = left; cell < right; ++cell, gradient += sink.pitch) {
-    const auto value = Block<P, N>::load(gradient);
+    const auto value = Bundle<P, N>::load(gradient);
     for (const Tap<P>* end = columns.taps + columns.starts[cell + 1]; tap != end; ++tap) {
       const int64_t x = tap->index - sink.window.left;
       if (static_cast<uint64_t>(x) >= static_cast<uint64_t>(width)) continue;
@@ -30,7 +30,7 @@ void spread_row(const P* gradient, const Tap<P>* rows, const Runs<P> columns, in
 
 template <class P>
 void spread(const P* tile, const BoxTaps<P>& taps, const Rect& cells, const Sink<P>& sink) {
-  for_each_block<P>(sink.pitch / kLanes, [&](auto count, int lane) {
+  for_each_bundle<P>(sink.pitch / kLanes, [&](auto count, int lane) {
     constexpr int N = decltype(count)::value;
     const Sink<P> lanes{sink.data + lane, sink.window, sink.pitch};
     const P* gradient = tile + lane;
@@ -58,12 +58,12 @@ template <class P>
 void spread_points(const P* tile, const Point<P>* points, int count, const Sink<P>& window_sums) {
   const Sink<P> sink = window_sums;  // a copy, which the stores below cannot alias
   const int64_t width = sink.window.right - sink.window.left;
-  for_each_block<P>(sink.pitch / kLanes, [=](auto vectors, int lane) {
+  for_each_bundle<P>(sink.pitch / kLanes, [=](auto vectors, int lane) {
     for (int i = 0; i < count; ++i) {
       const Point<P> point = points[i];
       const int64_t pixel = (point.row - sink.window.top) * width + point.column - sink.window.left;
       add_to(sink.data + pixel * sink.pitch + lane,
-             Block<P, decltype(vectors)::value>::load(tile + point.cell * sink.pitch + lane),
+             Bundle<P, decltype(vectors)::value>::load(tile + point.cell * sink.pitch + lane),
              Vec<P>::all(point.weight));
     }
   });
@@ -73,10 +73,10 @@ template <class P>
 void spread_columns(const P* tile, int pitch, const Runs<P>& runs, int64_t cells, P* line,
                     int64_t left, int64_t column_stride) {
   const Runs<P> columns = runs;
-  for_each_block<P>(pitch / kLanes, [=](auto vectors, int lane) {
+  for_each_bundle<P>(pitch / kLanes, [=](auto vectors, int lane) {
     const Tap<P>* tap = columns.taps + columns.starts[0];
     for (int64_t cell = 0; cell < cells; ++cell) {
-      const auto value = Block<P, decltype(vectors)::value>::load(tile + cell * pitch + lane);
+      const auto value = Bundle<P, decltype(vectors)::value>::load(tile + cell * pitch + lane);
       for (const Tap<P>* end = columns.taps + columns.starts[cell + 1]; tap != end; ++tap) {
         add_to(line + (tap->index - left) * column_stride + lane, value, Vec<P>::all(tap->weight));
       }
@@ -88,7 +88,7 @@ template <class P>
 void add_line(const P* line, P weight, int64_t count, P* sums) {
   int64_t x = 0;
   for (; x + kLanes <= count; x += kLanes) {
-    add_to(sums + x, Block<P, 1>::load(line + x), Vec<P>::all(weight));
+    add_to(sums + x, Bundle<P, 1>::load(line + x), Vec<P>::all(weight));
   }
   for (; x < count; ++x) sums[x] = Vec<P>::fma(line[x], weight, sums[x]);
 }

@@ -93,8 +93,8 @@ void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* 
     }
     with_row_blend<true>(source, rows, row, [=](const auto blend) {
       int64_t x = 0;
-      for (; x + kWidestBlock * kLanes <= count; x += kWidestBlock * kLanes) {
-        blend(ContiguousReader<T, kWidestBlock>{data}, left + x).store(line + x);
+      for (; x + kWidestBundle * kLanes <= count; x += kWidestBundle * kLanes) {
+        blend(ContiguousReader<T, kWidestBundle>{data}, left + x).store(line + x);
       }
       for (; x < count; x += kLanes) {
         const int64_t at = x + kLanes <= count ? x : count - kLanes;

@@ -1,7 +1,7 @@
 // Moves data between tensors and tiles, converting dtype and layout on the way.
 #pragma once
 
-#include "cpu/simd/block.h"
+#include "cpu/simd/bundle.h"
 
 namespace roi_ops::cpu::ROI_ISA {
 
@@ -12,12 +12,12 @@ ROI_INLINE void for_each_vector(int64_t count, Visit visit) {
 }
 
 template <class T, class P = Sum<T>>
-void load_tile(const Patch& patch, P* tile, int pitch) {
+void load_tile(const Strip& strip, P* tile, int pitch) {
   using V = Vec<P>;
-  const int64_t channel_stride = patch.channel_stride, pixel_stride = patch.pixel_stride;
-  const int64_t channels = patch.channels, pixels = patch.pixels;
-  const T* from = static_cast<const T*>(patch.data);
-  const int64_t ahead = patch.bytes_ahead;
+  const int64_t channel_stride = strip.channel_stride, pixel_stride = strip.pixel_stride;
+  const int64_t channels = strip.channels, pixels = strip.pixels;
+  const T* from = static_cast<const T*>(strip.data);
+  const int64_t ahead = strip.bytes_ahead;
   int64_t done = 0;
   if (channel_stride == 1) {
     done = channels / kLanes * kLanes;
@@ -42,11 +42,11 @@ void load_tile(const Patch& patch, P* tile, int pitch) {
         });
         continue;
       }
-      P block[kLanes * kLanes] = {};
+      P square[kLanes * kLanes] = {};
       for_each_vector(pixels, [&](int64_t p) {
         for (int64_t c = 0; c < count; ++c)
-          V::load(first + c * channel_stride + p).store(block + c * kLanes);
-        V::transpose(block, kLanes, to + p * pitch, pitch);
+          V::load(first + c * channel_stride + p).store(square + c * kLanes);
+        V::transpose(square, kLanes, to + p * pitch, pitch);
       });
       continue;
     }
@@ -63,21 +63,21 @@ void load_tile(const Patch& patch, P* tile, int pitch) {
 }
 
 template <class T, class P>
-void store_elements(const P* tile, int pitch, const Patch& to) {
-  const Patch patch = to;  // a copy, which stores of bytes cannot alias
-  for (int64_t c = 0; c < patch.channels; ++c) {
-    T* channel = static_cast<T*>(patch.data) + c * patch.channel_stride;
-    for (int64_t p = 0; p < patch.pixels; ++p)
-      narrow(tile[p * pitch + c], channel[p * patch.pixel_stride]);
+void store_elements(const P* tile, int pitch, const Strip& to) {
+  const Strip strip = to;  // a copy, which stores of bytes cannot alias
+  for (int64_t c = 0; c < strip.channels; ++c) {
+    T* channel = static_cast<T*>(strip.data) + c * strip.channel_stride;
+    for (int64_t p = 0; p < strip.pixels; ++p)
+      narrow(tile[p * pitch + c], channel[p * strip.pixel_stride]);
   }
 }
 
 template <class T, class P = Sum<T>>
-void store_tile(const P* tile, int pitch, const Patch& patch) {
+void store_tile(const P* tile, int pitch, const Strip& strip) {
   using V = Vec<P>;
-  const int64_t channel_stride = patch.channel_stride, pixel_stride = patch.pixel_stride;
-  const int64_t channels = patch.channels, pixels = patch.pixels;
-  T* to = static_cast<T*>(patch.data);
+  const int64_t channel_stride = strip.channel_stride, pixel_stride = strip.pixel_stride;
+  const int64_t channels = strip.channels, pixels = strip.pixels;
+  T* to = static_cast<T*>(strip.data);
   if (channel_stride == 1 && channels >= kLanes) {
     for (int64_t p = 0; p < pixels; ++p) {
       for_each_vector(channels, [&](int64_t c) {
@@ -91,43 +91,43 @@ void store_tile(const P* tile, int pitch, const Patch& patch) {
       });
     });
   } else if (pixel_stride == 1 && pixels >= kLanes) {
-    P block[kLanes * kLanes];
+    P square[kLanes * kLanes];
     for_each_vector(pixels, [&](int64_t p) {
-      V::transpose(tile + p * pitch, pitch, block, kLanes);
+      V::transpose(tile + p * pitch, pitch, square, kLanes);
       for (int64_t c = 0; c < channels; ++c) {
-        V::load(block + c * kLanes).store(to + c * channel_stride + p);
+        V::load(square + c * kLanes).store(to + c * channel_stride + p);
       }
     });
   } else {
-    store_elements<T>(tile, pitch, patch);
+    store_elements<T>(tile, pitch, strip);
   }
 }
 
 template <class T, class P = Sum<T>>
-void store_line(const P* line, const Patch& patch) {
-  T* to = static_cast<T*>(patch.data);
-  if (patch.pixel_stride == 1 && patch.pixels >= kLanes) {
-    for_each_vector(patch.pixels, [&](int64_t p) { Vec<P>::load(line + p).store(to + p); });
+void store_line(const P* line, const Strip& strip) {
+  T* to = static_cast<T*>(strip.data);
+  if (strip.pixel_stride == 1 && strip.pixels >= kLanes) {
+    for_each_vector(strip.pixels, [&](int64_t p) { Vec<P>::load(line + p).store(to + p); });
   } else {
-    for (int64_t p = 0; p < patch.pixels; ++p) narrow(line[p], to[p * patch.pixel_stride]);
+    for (int64_t p = 0; p < strip.pixels; ++p) narrow(line[p], to[p * strip.pixel_stride]);
   }
 }
 
 template <class T, class P = Sum<T>>
-void fill(P value, const Patch& patch) {
+void fill(P value, const Strip& strip) {
   T element;
   narrow(value, element);
-  const bool by_pixel = patch.pixel_stride != 1;
-  int64_t outer = by_pixel ? patch.pixels : patch.channels;
-  int64_t inner = by_pixel ? patch.channels : patch.pixels;
-  const int64_t outer_stride = by_pixel ? patch.pixel_stride : patch.channel_stride;
-  const int64_t inner_stride = by_pixel ? patch.channel_stride : 1;
+  const bool by_pixel = strip.pixel_stride != 1;
+  int64_t outer = by_pixel ? strip.pixels : strip.channels;
+  int64_t inner = by_pixel ? strip.channels : strip.pixels;
+  const int64_t outer_stride = by_pixel ? strip.pixel_stride : strip.channel_stride;
+  const int64_t inner_stride = by_pixel ? strip.channel_stride : 1;
   if (outer_stride == inner * inner_stride) {
     inner *= outer;
     outer = 1;
   }
   for (int64_t i = 0; i < outer; ++i) {
-    T* to = static_cast<T*>(patch.data) + i * outer_stride;
+    T* to = static_cast<T*>(strip.data) + i * outer_stride;
     if (inner_stride == 1) {
       for (int64_t j = 0; j < inner; ++j) to[j] = element;
     } else {

@@ -1,0 +1,151 @@
+// The forward pass by lines; see lines.h.
+#pragma once
+
+#include "cpu/paths/lines.h"
+#include "cpu/paths/sweep.h"
+
+namespace roi_ops::cpu {
+
+template <class P>
+class LineForward {
+ public:
+  using Box = typename Plan<P>::Box;
+
+  LineForward(const Problem& problem, const Toolkit<P>& toolkit)
+      : problem_(problem), toolkit_(toolkit) {}
+
+  // Does the sweep's part of a box, unless another way suits the box better.
+  bool try_write(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
+    const Rect& footprint = box.footprint.rect;
+    if (!is_separable_sum(problem_) || !weighs_most_columns(problem_, taps, footprint))
+      return false;
+    const Array& map = problem_.levels[box.place.level].map;
+    if (width_of(footprint) * channels_per_line(map) > kMaxLineLength) return false;
+    if (has_few_channels(problem_)) {
+      write_rows_in_lanes(sweep, box, taps);
+      return true;
+    }
+    // Blending first pays where it leaves far fewer rows to transpose.
+    const int64_t rows = whole(problem_.crops).bottom;
+    const bool shrinks =
+        box.footprint.pixels >= static_cast<float>(kShrink * rows * width_of(footprint));
+    if (map.stride[kWidth] != 1 || map.channel_stride == 1 || !shrinks) return false;
+    for_each_slice(problem_, sweep,
+                   [&](const Slice& slice) { write_channels_in_lanes(box, taps, slice); });
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kShrink = 6;
+
+  // Fills the rows of cells that have no taps, and visits the others in batches.
+  template <class Visit>
+  void for_each_batch(const Runs<P>& rows, const View& out, const Rect& cells, int64_t batch,
+                      Visit visit) const {
+    for_each_stretch_of_cells(rows, cells, batch, [&](const Rect& stretch, bool weighs) {
+      if (weighs) return visit(stretch);
+      fill_empty(out, stretch);
+    });
+  }
+
+  void fill_empty(const View& out, const Rect& cells) const {
+    fill(toolkit_.crops, empty_value<P>(problem_, BoxState::Live), out, cells);
+  }
+
+  // The horizontal pass over one transposed line, whose column 0 would be at `origin`.
+  void sum_columns(const P* transposed, int64_t origin, int64_t stride, int64_t lanes,
+                   const BoxTaps<P>& taps, const Rect& cells, P* tile,
+                   Destination destination) const {
+    const Tap<P> row{0, 1};
+    toolkit_.scratch.sum(line_source(transposed, origin, stride, lanes), columns_only(taps, &row),
+                         {0, 1, cells.left, cells.right}, static_cast<P>(problem_.fill), tile,
+                         destination);
+    convert_tile(problem_, tile, width_of(cells) * pitch_for(lanes));
+  }
+
+  void write_channels_in_lanes(const Box& box, const BoxTaps<P>& taps, const Slice& slice) {
+    const Array& map = problem_.levels[box.place.level].map;
+    const View out = slice.of_crops(problem_.crops, box.number);
+    const Rect span = at_least_a_vector(box.footprint.rect, map.side[kWidth]);
+    const int64_t length = pitch_for(width_of(span)), width = width_of(slice.cells);
+    const int pitch = pitch_for(slice.channels);
+    const int64_t batch = std::max<int64_t>(1, kTileCells / std::max(length, width));
+    for_each_batch(taps.rows, out, slice.cells, batch, [&](const Rect& cells) {
+      const int64_t size = height_of(cells) * length;
+      P* lines = scratch_.lines.get(slice.channels * size);
+      std::fill_n(lines, slice.channels * size, P(0));  // the spare lanes are transposed too
+      for (int64_t channel = 0; channel < slice.channels; ++channel) {
+        const View plane(map, box.place.image, slice.first + channel, 1);
+        toolkit_.map.blend_rows(
+            plane.source(), taps.rows, {cells.top, cells.bottom, span.left, span.right},
+            lines + channel * size, length, plane.channel_stride * plane.element_size);
+      }
+      P* transposed = scratch_.transposed.get(size * pitch);
+      toolkit_.scratch.load_tile({lines, size, 1, slice.channels, size, 0}, transposed, pitch);
+      P* tile = scratch_.tile.get(area_of(cells) * pitch);
+      for (int64_t row = 0; row < height_of(cells); ++row) {
+        sum_columns(transposed, (row * length - span.left) * pitch, pitch, slice.channels, taps,
+                    cells, tile + row * width * pitch, {out.data, 0});
+      }
+      store_tile(toolkit_.crops, tile, out, cells);
+    });
+  }
+
+  void write_rows_in_lanes(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
+    const Array& crops = problem_.crops;
+    const int64_t together = channels_per_line(problem_.levels[box.place.level].map),
+                  width = crops.side[kWidth];
+    // The columns of cells with taps: a pasted mask covers little of its image.
+    const int64_t* starts = taps.columns.starts;
+    const int64_t left = std::upper_bound(starts, starts + width, starts[0]) - starts - 1;
+    const int64_t right = std::lower_bound(starts, starts + width, starts[width]) - starts;
+    const auto write_group = [&](int64_t group, int64_t top, int64_t bottom) {
+      const View out(crops, box.number, group * together, together);
+      for_each_batch(taps.rows, out, {top, bottom, 0, width}, line_batch(crops, together),
+                     [&](const Rect& cells) {
+                       if (right - left < width) fill_empty(out, cells);
+                       write_rows(box, taps, group * together, together,
+                                  {cells.top, cells.bottom, left, right});
+                     });
+    };
+    for_each_in_part(crops.channels / together, whole(crops).bottom, sweep.part, sweep.parts,
+                     write_group);
+  }
+
+  void write_rows(const Box& box, const BoxTaps<P>& taps, int64_t first_channel, int64_t together,
+                  const Rect& cells) {
+    const Array& map = problem_.levels[box.place.level].map;
+    const Rect span = at_least_a_vector(box.footprint.rect, map.side[kWidth]);
+    const int64_t count = height_of(cells), length = width_of(span) * together;
+    const int pitch = pitch_for(count), line_pitch = pitch_for(length);
+
+    const View plane(map, box.place.image, first_channel, 1);
+    Source rows = plane.source();
+    rows.column_stride /= together;
+    // Fetch what the row of cells a few further down will read.
+    const int64_t rows_ahead = divide_up(4 * height_of(span), whole(problem_.crops).bottom);
+    P* lines = scratch_.lines.get(count * line_pitch);
+    toolkit_.map.blend_rows(rows, taps.rows,
+                            {cells.top, cells.bottom, span.left * together, span.right * together},
+                            lines, line_pitch, rows_ahead * plane.row_stride * plane.element_size);
+    P* transposed = scratch_.transposed.get(length * pitch);
+    toolkit_.scratch.load_tile({lines, line_pitch, 1, count, length, 0}, transposed, pitch);
+
+    P* tile = scratch_.tile.get(width_of(cells) * pitch);
+    for (int64_t channel = 0; channel < together; ++channel) {
+      const View out(problem_.crops, box.number, first_channel + channel, 1);
+      const Strip strip = rows_as_lanes(out, cells);
+      const int64_t bytes_per_cell =
+          strip.channel_stride == strip.pixels ? count * out.element_size : 0;
+      sum_columns(transposed, (channel - span.left * together) * pitch, together * pitch, count,
+                  taps, cells, tile, {static_cast<const char*>(strip.data), bytes_per_cell});
+      toolkit_.crops.store_tile(tile, pitch, strip);
+    }
+  }
+
+  const Problem& problem_;
+  const Toolkit<P>& toolkit_;
+  LineScratch<P> scratch_;
+};
+
+}  // namespace roi_ops::cpu

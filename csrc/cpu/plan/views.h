@@ -1,0 +1,239 @@
+// Addresses parts of a Problem's tensors for the kernels, and holds scratch.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "cpu/plan/jobs.h"
+
+namespace roi_ops::cpu {
+
+// Cells in a tile: with kTileChannels of float32, about what a first-level cache holds.
+constexpr int64_t kTileCells = 256;
+
+// Boxes are visited in bands of this many top rows, and from left to right within a band, so that
+// neighbours find each other's pixels in the cache.
+constexpr int64_t kBandRows = 16;
+
+inline int64_t height_of(const Rect& rect) { return rect.bottom - rect.top; }
+inline int64_t width_of(const Rect& rect) { return rect.right - rect.left; }
+inline int64_t area_of(const Rect& rect) { return height_of(rect) * width_of(rect); }
+
+inline bool overlap(const Rect& a, const Rect& b) {
+  return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
+}
+
+inline Rect hull(const Rect& a, const Rect& b) {
+  return {std::min(a.top, b.top), std::max(a.bottom, b.bottom), std::min(a.left, b.left),
+          std::max(a.right, b.right)};
+}
+
+// Grows a rect to a whole vector of columns where `width` has room, which spares scalar loops.
+inline Rect at_least_a_vector(Rect rect, int64_t width) {
+  rect.right = std::min(std::max(rect.right, rect.left + kLanes), width);
+  rect.left = std::max<int64_t>(std::min(rect.left, rect.right - kLanes), 0);
+  return rect;
+}
+
+inline Rect whole(const Array& array) {
+  return {0, int64_t{array.side[kDepth]} * array.side[kHeight], 0, array.side[kWidth]};
+}
+
+inline double element_count(const Array& array) {
+  return static_cast<double>(array.count) * static_cast<double>(array.channels) *
+         static_cast<double>(whole(array).bottom) * array.side[kWidth];
+}
+
+inline int pitch_for(int64_t channels) {
+  return static_cast<int>(divide_up(channels, kLanes)) * kLanes;
+}
+
+// Channels first, first + step, ... of one entry of an Array.
+struct View {
+  char* data;
+  int64_t element_size, channels, channel_stride;
+  int64_t height, width, row_stride, column_stride, slice_gap;
+
+  View(const Array& array, int64_t entry, int64_t first, int64_t count, int64_t step = 1)
+      : element_size(roi_ops::element_size(array.dtype)),
+        channels(count),
+        channel_stride(array.channel_stride * step),
+        height(array.side[kHeight]),
+        width(array.side[kWidth]),
+        row_stride(array.stride[kHeight]),
+        column_stride(array.stride[kWidth]),
+        slice_gap(array.side[kDepth] > 1 ? array.stride[kDepth] - height * row_stride : 0) {
+    data = static_cast<char*>(array.data) +
+           (entry * array.count_stride + first * array.channel_stride) * element_size;
+  }
+
+  void* at(int64_t row, int64_t column) const {
+    const int64_t gaps = slice_gap ? row / height * slice_gap : 0;
+    return data + (row * row_stride + gaps + column * column_stride) * element_size;
+  }
+
+  Source source() const {
+    return {data,
+            0,
+            -1,
+            row_stride,
+            height,
+            slice_gap,
+            column_stride,
+            channel_stride,
+            static_cast<int>(channels),
+            false};
+  }
+
+  // Exact where the rect is all of some planes, or where channels are adjacent.
+  Destination destination(const Rect& rect) const {
+    const int64_t stride = channel_stride == 1               ? column_stride
+                           : area_of(rect) == channel_stride ? channels
+                                                             : 0;
+    return {static_cast<const char*>(at(rect.top, rect.left)), stride * element_size};
+  }
+
+  // Covers a rect with as few calls of visit(strip, pixels before it) as the strides allow.
+  template <class Visit>
+  void for_each_strip(const Rect& rect, Visit visit) const {
+    const int64_t columns = width_of(rect);
+    if (columns <= 0 || height_of(rect) <= 0) return;
+    const bool flat = slice_gap == 0 && row_stride == columns * column_stride;
+    const int64_t rows = flat ? height_of(rect) : 1;
+    for (int64_t row = rect.top; row < rect.bottom; row += rows) {
+      visit(Strip{at(row, rect.left), channel_stride, column_stride, channels, rows * columns, 0},
+            (row - rect.top) * columns);
+    }
+  }
+};
+
+// A Problem's kernels, by the tensor that they read or write.
+template <class P>
+struct Toolkit {
+  const Kernels<P>& on_tiles;
+  const TensorKernels<P>&map, &crops, &scratch;
+
+  Toolkit(const Problem& problem, const InstructionSet& set)
+      : on_tiles(kernels_of(set)),
+        map(on_tiles.of[static_cast<int>(problem.levels[0].map.dtype)]),
+        crops(on_tiles.of[static_cast<int>(problem.crops.dtype)]),
+        scratch(on_tiles.of[static_cast<int>(sizeof(P) == 4 ? Dtype::Float32 : Dtype::Float64)]) {}
+
+ private:
+  static const Kernels<P>& kernels_of(const InstructionSet& set) {
+    if constexpr (std::is_same_v<P, float>) {
+      return set.single;
+    } else {
+      return set.twice;
+    }
+  }
+};
+
+template <class P>
+void load_tile(const TensorKernels<P>& kernels, const View& view, const Rect& rect, P* tile,
+               int64_t bytes_ahead) {
+  const int pitch = pitch_for(view.channels);
+  view.for_each_strip(rect, [&](Strip strip, int64_t before) {
+    strip.bytes_ahead = bytes_ahead;
+    kernels.load_tile(strip, tile + before * pitch, pitch);
+  });
+}
+
+template <class P>
+void store_tile(const TensorKernels<P>& kernels, const P* tile, const View& view,
+                const Rect& rect) {
+  const int pitch = pitch_for(view.channels);
+  view.for_each_strip(rect, [&](const Strip& strip, int64_t before) {
+    kernels.store_tile(tile + before * pitch, pitch, strip);
+  });
+}
+
+template <class P>
+void fill(const TensorKernels<P>& kernels, P value, const View& view, const Rect& rect) {
+  view.for_each_strip(rect, [&](const Strip& strip, int64_t) { kernels.fill(value, strip); });
+}
+
+template <class P>
+void convert_tile(const Problem& problem, P* tile, int64_t size) {
+  if (problem.conversion == Conversion::None) return;
+  const P threshold = static_cast<P>(problem.threshold);
+  for (int64_t i = 0; i < size; ++i) tile[i] = tile[i] >= threshold ? P(1) : P(0);
+}
+
+// Covers cells with tiles, in row-major order.
+template <class Visit>
+void for_each_tile(const Rect& cells, Visit visit) {
+  const int64_t columns = std::min(width_of(cells), kTileCells), rows = kTileCells / columns;
+  for (int64_t top = cells.top; top < cells.bottom; top += rows) {
+    for (int64_t left = cells.left; left < cells.right; left += columns) {
+      visit(Rect{top, std::min(top + rows, cells.bottom), left,
+                 std::min(left + columns, cells.right)});
+    }
+  }
+}
+
+// Uninitialised, cache-aligned memory that grows on demand and then forgets its contents.
+template <class P>
+class Scratch {
+ public:
+  P* get(int64_t count) {
+    if (count > capacity_) {
+      storage_.reset();
+      capacity_ = 0;
+      storage_.reset(new P[static_cast<size_t>(count) + kAlignment / sizeof(P)]);
+      capacity_ = count;
+    }
+    const uintptr_t address = reinterpret_cast<uintptr_t>(storage_.get());
+    return storage_.get() + (0 - address) % kAlignment / sizeof(P);
+  }
+
+ private:
+  static constexpr size_t kAlignment = 64;
+  std::unique_ptr<P[]> storage_;
+  int64_t capacity_ = 0;
+};
+
+// The channels, and the cells of every box, that a kernel handles at once. A position-sensitive
+// slice is a single cell, because each cell reads channels of its own.
+struct Slice {
+  int64_t first, channels;
+  Rect cells;
+  int64_t map_first, map_step;
+
+  View of_crops(const Array& crops, int64_t box) const { return {crops, box, first, channels}; }
+  View of_map(const Array& map, int64_t image) const {
+    return {map, image, map_first, channels, map_step};
+  }
+};
+
+inline int64_t bytes_between(const Array& crops, int64_t box, int64_t next_box) {
+  return (next_box - box) * crops.count_stride * element_size(crops.dtype);
+}
+
+inline Candidates candidates_of(const Problem& problem) {
+  return {problem.crops.side[kHeight], has(problem, kWholePixels)};
+}
+
+inline int64_t slice_count(const Problem& problem) {
+  const bool by_cell = problem.mode == Mode::PositionSensitive;
+  return divide_up(problem.crops.channels, kTileChannels) *
+         (by_cell ? area_of(whole(problem.crops)) : 1);
+}
+
+inline Slice slice_at(const Problem& problem, int64_t index) {
+  const bool by_cell = problem.mode == Mode::PositionSensitive;
+  Rect cells = whole(problem.crops);
+  const int64_t step = by_cell ? area_of(cells) : 1;
+  int64_t cell = 0;
+  if (by_cell) {
+    cell = index % step;
+    index /= step;
+    cells = {cell / cells.right, cell / cells.right + 1, cell % cells.right,
+             cell % cells.right + 1};
+  }
+  const int64_t first = index * kTileChannels;
+  return {first, std::min<int64_t>(kTileChannels, problem.crops.channels - first), cells,
+          first * step + cell, step};
+}
+
+}  // namespace roi_ops::cpu

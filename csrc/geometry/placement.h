@@ -1,0 +1,85 @@
+// The conventions, one axis at a time: each turns a box's two scaled ends into an Axis.
+//
+// The order of operations is the peers' own and must be compiled without fused multiply-add: it
+// decides on which side of the border a sample falls.
+#pragma once
+
+#include "geometry/axis.h"
+#include "geometry/convention.h"
+
+namespace roi_ops {
+
+// From end to end, in coordinates normalised to the map. Rounding may carry a sample past the end.
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> legacy_crop_axis(N a, N b, int length, int cells) {
+  const P last = static_cast<P>(length - 1);
+  const N start = cells > 1 ? a * last : (a + b) * P(0.5) * last;
+  const N step = cells > 1 ? (b - a) * last / static_cast<P>(cells - 1) : N(0);
+  return {Spacing::Even, length, start, step, value_of(step) < 0 ? -P(INFINITY) : P(INFINITY), 1};
+}
+
+template <class N>
+ROI_SHARED Axis<N> crop_axis(N a, N b, int length, int cells, Spacing spacing) {
+  Axis<N> axis = legacy_crop_axis(a, b, length, cells);
+  axis.spacing = spacing;
+  axis.limit = value_of(b) * static_cast<Real<N>>(length - 1);
+  return axis;
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> legacy_align_axis(N a, N b, int length, int cells, bool centres) {
+  const P last = static_cast<P>(length > 1 ? length - 1 : 1);
+  const N bin = (b - a) / static_cast<P>(cells);
+  const N first = (centres ? a + bin * P(0.5) - N(P(0.5)) : a) / last;
+  const N end = centres ? first + bin * static_cast<P>(cells - 1) / last : b / last;
+  return legacy_crop_axis(first, end, length, cells);
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> align_axis(N a, N b, int length, int cells, int sampling_ratio, bool aligned) {
+  const N offset = aligned ? P(0.5) : P(0), start = a - offset, extent = (b - offset) - start;
+  return bins(start, !aligned && value_of(extent) < 1 ? N(1) : extent, length, cells,
+              sampling_ratio);
+}
+
+// `inclusive` is 1 if the box, and the map, hold their last pixel.
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> pool_axis(N a, N b, int length, int cells, int inclusive) {
+  const P start = round(value_of(a)),
+          extent = round(value_of(b)) - start + static_cast<P>(inclusive);
+  const P step = (extent > 1 ? extent : P(1)) / static_cast<P>(cells);
+  return {Spacing::Pixels, length, N(start), N(step), static_cast<P>(length - 1 + inclusive), 1};
+}
+
+// From end to end of a box that includes its last pixel.
+template <class N>
+ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
+  const N extent = b - a + N(1);
+  const N step =
+      cells > 1 && value_of(extent) > 0 ? extent / static_cast<Real<N>>(cells - 1) : N(0);
+  return {Spacing::Extrapolated, length, a, step, 0, 1};
+}
+
+template <class N>
+ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int cells, int ratio) {
+  using C = Convention;
+  switch (convention) {
+    case C::Crop: return crop_axis(a, b, length, cells, Spacing::Even);
+    case C::CropNearest: return crop_axis(a, b, length, cells, Spacing::Nearest);
+    case C::LegacyCrop: return legacy_crop_axis(a, b, length, cells);
+    case C::LegacyAlignCentres: return legacy_align_axis(a, b, length, cells, true);
+    case C::LegacyAlignCorners: return legacy_align_axis(a, b, length, cells, false);
+    case C::Aligned: return align_axis(a, b, length, cells, ratio, true);
+    case C::Unaligned: return align_axis(a, b, length, cells, ratio, false);
+    case C::Pool: return pool_axis(a, b, length, cells, 1);
+    case C::PositionSensitivePool: return pool_axis(a, b, length, cells, 0);
+    case C::FasterRcnn: return faster_rcnn_axis(a, b, length, cells);
+    case C::Paste: return {Spacing::Pasted, length, a, b - a, 0, 1};
+    case C::Precise:
+      return {Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells), 0, 1};
+    case C::Rotated: break;  // not separable
+  }
+  return {};
+}
+
+}  // namespace roi_ops

@@ -1,0 +1,74 @@
+// Defines the native ops and gives them their CPU kernels.
+#include <atomic>
+
+#include "cpu/engine.h"
+#include "cpu/instruction_sets.h"
+#include "torch/pages.h"
+#include "torch/schemas.h"
+
+namespace roi_ops {
+namespace {
+
+std::atomic<int> set_in_use{cpu::best_instruction_set()};
+
+void run_in_torch_pool(int count, void (*work)(void*), void* state) {
+  torch::stable::parallel_for(0, count, 1, [=](int64_t, int64_t) { work(state); });
+}
+
+template <class Pass, class... Rest>
+int64_t run(Pass pass, const Problem& problem, Rest... rest) {
+  const cpu::Threads threads{static_cast<int>(torch::stable::get_num_threads()), run_in_torch_pool};
+  try {
+    pass(problem, *cpu::find_instruction_set(set_in_use), threads, rest...);
+  } catch (const cpu::FaultyBox& box) {
+    return box.number;
+  }
+  return kNoFaultyBox;
+}
+
+struct Cpu {
+  explicit Cpu(const Tensor&) {}
+
+  int64_t forward(const Problem& problem) const {
+    // With several tiles of channels, every thread writes to every box.
+    prepare_pages(problem.crops, problem.crops.channels > cpu::kTileChannels);
+    for (const Array& winners : problem.winners) prepare_pages(winners, false);
+    return run(cpu::forward, problem);
+  }
+
+  int64_t box_gradient(const Problem& problem, void* result) const {
+    return run(cpu::box_gradient, problem, result);
+  }
+};
+
+int64_t spread(const BoxArguments& boxes, std::vector<Tensor> gradients, Tensor crops,
+               std::optional<Tensor> forward_map) {
+  ProblemReader call(gradients, crops, ProblemReader::kMaps, boxes);
+  call.read_forward_map(forward_map);
+  for (size_t i = 0; i < gradients.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
+  return run(cpu::spread, call.problem);
+}
+
+// Changes to `wanted` if this processor runs it, and returns the set in use.
+int64_t use_instruction_set(int64_t wanted) {
+  if (cpu::find_instruction_set(static_cast<int>(wanted))) set_in_use = static_cast<int>(wanted);
+  return set_in_use;
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY(_roi_ops_native, library) {
+  define_passes(library);
+  library.def("use_instruction_set(int wanted) -> int");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CPU, library) {
+  CommonPasses<Cpu>::register_in(library);
+  implement<&spread>(library, "spread");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {
+  library.impl("use_instruction_set", TORCH_BOX(use_instruction_set));
+}
+
+}  // namespace roi_ops

@@ -1,0 +1,37 @@
+// Gives the native ops their CUDA kernels.
+#include <torch/csrc/stable/accelerator.h>
+
+#include "torch/cuda_passes.h"
+
+namespace roi_ops {
+namespace {
+
+using torch::stable::accelerator::DeviceGuard;
+
+struct Gpu {
+  const DeviceGuard guard;
+  cuda::Stream stream = nullptr;
+
+  explicit Gpu(const Tensor& tensor) : guard(tensor.get_device_index()) {
+    TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(tensor.get_device_index(), &stream));
+  }
+};
+
+int64_t cuda_status(int64_t device_index) {
+  const DeviceGuard guard(static_cast<int32_t>(device_index));
+  return cuda::status();
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
+  library.def("cuda_status(int device_index) -> int");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CUDA, library) { CudaPasses<Gpu>::register_in(library); }
+
+STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {
+  library.impl("cuda_status", TORCH_BOX(cuda_status));
+}
+
+}  // namespace roi_ops

@@ -1,0 +1,52 @@
+// Takes checked calls to the CUDA engine. Shared with the build that runs it on the host.
+#pragma once
+
+#include "cuda/engine.h"
+#include "torch/schemas.h"
+
+namespace roi_ops {
+
+// A Device, made from a tensor, selects that tensor's device while it lives, and has its `stream`.
+template <class Device>
+struct CudaPasses {
+  const Device device;
+
+  explicit CudaPasses(const Tensor& crops) : device(crops) {}
+
+  int64_t forward(const Problem& problem) const {
+    cuda::forward(problem, device.stream);
+    return kNoFaultyBox;
+  }
+
+  int64_t box_gradient(const Problem& problem, void* result) const {
+    cuda::box_gradient(problem, result, device.stream);
+    return kNoFaultyBox;
+  }
+
+  static int64_t spread_atomically(const BoxArguments& boxes, std::vector<Tensor> sums,
+                                   Tensor crops, std::optional<Tensor> winners) {
+    ProblemReader call(sums, crops, ProblemReader::kMaps, boxes);
+    call.read_winners(winners, false);
+    require(call.problem.levels[0].map.dtype == call.real(), "float32 or float64 sums to add to");
+    cuda::spread_atomically(call.problem, Device(crops).stream);
+    return kNoFaultyBox;
+  }
+
+  static int64_t spread_in_order(const BoxArguments& boxes, std::vector<Tensor> gradients,
+                                 Tensor crops, std::optional<Tensor> winners, Tensor footprints) {
+    ProblemReader call(gradients, crops, ProblemReader::kMaps, boxes);
+    call.read_winners(winners, false);
+    void* const rows = call.rows(footprints, call.problem.crops.count, 6, Dtype::Int32);
+    cuda::spread_in_order(call.problem, static_cast<int32_t*>(rows), Device(crops).stream);
+    return kNoFaultyBox;
+  }
+
+  template <class Library>
+  static void register_in(Library& library) {
+    CommonPasses<CudaPasses>::register_in(library);
+    implement<&spread_atomically>(library, "spread_atomically");
+    implement<&spread_in_order>(library, "spread_in_order");
+  }
+};
+
+}  // namespace roi_ops

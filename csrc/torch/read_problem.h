@@ -1,0 +1,143 @@
+// Turns an op's arguments into a Problem. Python has already given users readable errors; these
+// checks keep a direct call to the op from touching memory outside its tensors.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "geometry/box.h"
+#include "torch/tensors.h"
+
+namespace roi_ops {
+
+// What every pass takes, in the order of kBoxArguments. Without `indices`, they lead each row.
+struct BoxArguments {
+  Tensor boxes;
+  std::optional<Tensor> indices, levels;
+  int64_t convention, mode;
+  std::vector<double> scales;
+  int64_t sampling_ratio;
+  double canonical_scale, canonical_octave;
+};
+
+class ProblemReader : public TensorReader {
+ public:
+  enum Written { kNeither, kMaps, kCrops };
+
+  Problem problem{};
+
+  ProblemReader(const std::vector<Tensor>& maps, const Tensor& crops, Written written,
+                const BoxArguments& arguments, std::optional<double> threshold = {})
+      : TensorReader(crops) {
+    require(crops.dim() == 4 || crops.dim() == 5, "2-D or 3-D crops");
+    const int dims = problem.dims = static_cast<int>(crops.dim()) - 2;
+    problem.crops = array(crops, dims + 2, dims, kMaxOutputSide, written == kCrops);
+    for (int side : problem.crops.side) require(side > 0, "an output size of at least 1");
+    read_options(arguments);
+    read_levels(maps, arguments.scales, written == kMaps);
+    read_boxes(arguments);
+    problem.conversion = threshold ? Conversion::Threshold : Conversion::None;
+    problem.threshold = threshold.value_or(0);
+    const bool bytes = problem.crops.dtype == Dtype::UInt8;
+    require(threshold ? bytes && problem.mode == Mode::Sum
+                      : !bytes && sum_dtype(problem.crops.dtype) == real(),
+            "crops of the map's precision, or bytes for a thresholded sum");
+  }
+
+  Dtype real() const { return sum_dtype(problem.levels[0].map.dtype); }
+
+  // The backward pass of a maximum needs one of the next two.
+  void read_winners(const std::optional<Tensor>& winners, bool written) {
+    require(winners.has_value() == (problem.mode == Mode::Max), "winners with the max mode");
+    if (!winners) return;
+    const int dims = problem.dims;
+    Array each = array(*winners, dims + 3, dims, kMaxOutputSide, written);
+    require(each.dtype == real() && winners->size(2) == dims && same_shape(each, problem.crops),
+            "winners of shape [boxes, channels, axes, *size]");
+    for (int axis = 3 - dims; axis < 3 && each.data; ++axis) {
+      problem.winners[axis] = each;
+      each.data = static_cast<char*>(each.data) + winners->stride(2) * element_size(each.dtype);
+    }
+  }
+
+  void read_forward_map(const std::optional<Tensor>& map) {
+    require(map.has_value() == (problem.mode == Mode::Max), "the forward map with the max mode");
+    if (!map) return;
+    problem.forward_map = array(*map, problem.dims + 2, problem.dims, kMaxMapSide, false);
+    const Array& gradient = problem.levels[0].map;
+    require(problem.level_count == 1 && problem.forward_map.dtype == gradient.dtype &&
+                same_shape(problem.forward_map, gradient),
+            "a forward map like the one gradient");
+  }
+
+  void* box_gradient_rows(const Tensor& result) const {
+    require(has(problem, kBoxGradient) && problem.mode == Mode::Sum, "an op with box gradients");
+    return rows(result, problem.crops.count, 2 * problem.dims, real());
+  }
+
+ private:
+  static bool same_shape(const Array& a, const Array& b) {
+    return a.count == b.count && a.channels == b.channels && std::equal(a.side, a.side + 3, b.side);
+  }
+
+  void read_options(const BoxArguments& given) {
+    problem.convention =
+        static_cast<Convention>(std::clamp<int64_t>(given.convention, -1, 1 << 16));
+    problem.traits = traits_of(problem.convention);
+    problem.mode = static_cast<Mode>(given.mode);
+    require(given.mode >= 0 && given.mode <= static_cast<int>(Mode::PositionSensitive) &&
+                has(problem, static_cast<Trait>(1 << given.mode)),
+            "a known convention, and a mode that it has");
+    require(
+        problem.dims == 2 || (has(problem, kVolumes) && problem.mode != Mode::PositionSensitive),
+        "a 2-D map");
+    require(given.sampling_ratio <= kMaxSamplingRatio, "a sampling ratio within its limit");
+    problem.sampling_ratio = static_cast<int>(std::max<int64_t>(given.sampling_ratio, 0));
+    problem.canonical_scale = given.canonical_scale;
+    problem.canonical_octave = given.canonical_octave;
+  }
+
+  void read_levels(const std::vector<Tensor>& maps, const std::vector<double>& scales,
+                   bool written) {
+    const Array& crops = problem.crops;
+    const int dims = problem.dims;
+    require(!maps.empty() && maps.size() <= kMaxLevels, "1 to 16 maps");
+    require(scales.size() == maps.size() * dims, "one scale for each level and axis");
+    const bool by_cell = problem.mode == Mode::PositionSensitive;
+    const int64_t groups = by_cell ? int64_t{crops.side[kHeight]} * crops.side[kWidth] : 1;
+    problem.level_count = static_cast<int>(maps.size());
+    for (int i = 0; i < problem.level_count; ++i) {
+      Level& level = problem.levels[i];
+      const Array &map = level.map, &first = problem.levels[0].map;
+      level.map = array(maps[i], dims + 2, dims, kMaxMapSide, written);
+      require(map.dtype == first.dtype && map.count == first.count, "maps of one dtype and batch");
+      require(!written || map.dtype != Dtype::UInt8, "a floating-point gradient");
+      require(map.channels % groups == 0 && map.channels / groups == crops.channels,
+              "crops with the map's channels");
+      for (int axis = 0; axis < 3; ++axis) {
+        require(map.side[axis] > 0 || crops.count == 0, "no boxes on an empty map");
+        level.scale[axis] = axis < 3 - dims ? 1 : scales[i * dims + axis - (3 - dims)];
+      }
+      level.octave = static_cast<int>(clamped(nearbyint(-log2(level.scale[kWidth])), -2e3, 2e3));
+    }
+  }
+
+  void read_boxes(const BoxArguments& given) {
+    const Tensor& boxes = given.boxes;
+    const int64_t count = problem.crops.count, leading = !given.indices;
+    const char* const rows = static_cast<const char*>(data(boxes));
+    require(boxes.dim() == 2 && boxes.size(0) == count && dtype_of(boxes) == real() &&
+                boxes.size(1) == leading + coordinate_count(problem),
+            "one row of coordinates for each crop, in the map's precision");
+    problem.box_stride = boxes.stride(0);
+    problem.coordinate_stride = boxes.stride(1);
+    problem.boxes =
+        count ? rows + leading * problem.coordinate_stride * element_size(real()) : rows;
+    problem.indices =
+        leading ? PerBox{rows, real(), problem.box_stride} : per_box(*given.indices, count);
+    if (given.levels) problem.box_levels = per_box(*given.levels, count);
+  }
+};
+
+}  // namespace roi_ops

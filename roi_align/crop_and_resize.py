@@ -1,0 +1,68 @@
+"""TensorFlow-style crops from normalised boxes y1, x1, y2, x2."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from roi_ops._api.modules import OptionsModule
+
+from . import _calls
+
+__all__ = ["CropAndResize", "CropAndResizeFunction"]
+
+
+class CropAndResizeFunction(torch.autograd.Function):
+    """Use `apply`, or, in the style from before torch 1.2, make an instance and call it."""
+
+    def __init__(self, crop_height: int, crop_width: int, extrapolation_value: float = 0) -> None:
+        self.crop_height = crop_height
+        self.crop_width = crop_width
+        self.extrapolation_value = extrapolation_value
+
+    def __call__(self, image: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
+        size = self.crop_height, self.crop_width
+        return _calls.crop(image, boxes, box_ind, *size, self.extrapolation_value)
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not CropAndResizeFunction:  # a subclass may have its own forward or backward
+            return super().apply(*args, **kwargs)
+        # The op brings its own derivatives, which also work under torch.func.
+        return _calls.crop(*args, **kwargs)
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        image: Tensor,
+        boxes: Tensor,
+        box_ind: Tensor,
+        crop_height: int,
+        crop_width: int,
+        extrapolation_value: float = 0,
+    ) -> Tensor:
+        ctx.im_size = image.shape
+        ctx.save_for_backward(boxes, box_ind)
+        return _calls.crop(image, boxes, box_ind, crop_height, crop_width, extrapolation_value)
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Tensor) -> Any:
+        (grads,) = grad_outputs
+        boxes, box_ind = ctx.saved_tensors
+        gradient = _calls.image_gradient(grads, boxes, box_ind, grads.new_empty(ctx.im_size))
+        return gradient, None, None, None, None, None
+
+
+class CropAndResize(OptionsModule):
+    """Crops each box from the image that `box_ind` names and resizes it bilinearly."""
+
+    def __init__(self, crop_height: int, crop_width: int, extrapolation_value: float = 0) -> None:
+        super().__init__()
+        self.crop_height = crop_height
+        self.crop_width = crop_width
+        self.extrapolation_value = extrapolation_value
+
+    def forward(self, image: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
+        """`[N, C, H, W]`, `[K, 4]` and `[K]` to `[K, C, crop_height, crop_width]`."""
+        size = self.crop_height, self.crop_width
+        return _calls.crop(image, boxes, box_ind, *size, self.extrapolation_value)

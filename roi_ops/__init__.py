@@ -1,0 +1,147 @@
+"""Fast region-of-interest operators for PyTorch."""
+
+# The modules are defined here, so the path in their pickles is public, and leads to their source.
+
+from collections import abc as _abc
+from typing import TypeVar as _TypeVar
+
+from torch import Tensor as _Tensor
+from torch import nn as _nn
+
+from ._api import modules as _modules
+from ._api.align import ps_roi_align, roi_align, roi_align_3d, roi_align_rotated
+from ._api.checks import PixelBoxes as _Boxes
+from ._api.crop import crop_and_resize, crop_and_resize_3d
+from ._api.masks import crop_masks, paste_masks
+from ._api.pool import precise_roi_pool, ps_roi_pool, roi_pool
+from ._api.pyramid import multiscale_roi_align
+from ._api.replace import swap_classes as _swap_classes
+from ._pyramid import align_named_features as _align_named_features
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CropAndResize",
+    "CropAndResize3d",
+    "MultiScaleRoIAlign",
+    "PSRoIAlign",
+    "PSRoIPool",
+    "PreciseRoIPool",
+    "RoIAlign",
+    "RoIAlign3d",
+    "RoIAlignRotated",
+    "RoIPool",
+    "crop_and_resize",
+    "crop_and_resize_3d",
+    "crop_masks",
+    "multiscale_roi_align",
+    "paste_masks",
+    "precise_roi_pool",
+    "ps_roi_align",
+    "ps_roi_pool",
+    "replace_torchvision_ops",
+    "roi_align",
+    "roi_align_3d",
+    "roi_align_rotated",
+    "roi_pool",
+]
+
+
+class CropAndResize(_modules.PlaneCropOptions):
+    """See `crop_and_resize`."""
+
+    def forward(self, image: _Tensor, boxes: _Tensor, box_ind: _Tensor) -> _Tensor:
+        size = self.crop_height, self.crop_width
+        return crop_and_resize(image, boxes, box_ind, size, **self._keyword_options())
+
+
+class CropAndResize3d(_modules.VolumeCropOptions):
+    """See `crop_and_resize_3d`."""
+
+    def forward(self, image: _Tensor, boxes: _Tensor, box_ind: _Tensor) -> _Tensor:
+        size = self.crop_depth, self.crop_height, self.crop_width
+        return crop_and_resize_3d(image, boxes, box_ind, size, **self._keyword_options())
+
+
+class RoIAlign(_modules.AlignOptions):
+    """See `roi_align`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return roi_align(input, rois, **self._keyword_options())
+
+
+class RoIAlign3d(_modules.AlignOptions):
+    """See `roi_align_3d`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return roi_align_3d(input, rois, **self._keyword_options())
+
+
+class RoIAlignRotated(_modules.SampledOptions):
+    """See `roi_align_rotated`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return roi_align_rotated(input, rois, **self._keyword_options())
+
+
+class PSRoIAlign(_modules.SampledOptions):
+    """See `ps_roi_align`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return ps_roi_align(input, rois, **self._keyword_options())
+
+
+class RoIPool(_modules.PoolOptions):
+    """See `roi_pool`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return roi_pool(input, rois, **self._keyword_options())
+
+
+class PSRoIPool(_modules.PoolOptions):
+    """See `ps_roi_pool`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return ps_roi_pool(input, rois, **self._keyword_options())
+
+
+class PreciseRoIPool(_modules.PreciseOptions):
+    """See `precise_roi_pool`."""
+
+    def forward(self, input: _Tensor, rois: _Boxes) -> _Tensor:
+        return precise_roi_pool(input, rois, **self._keyword_options())
+
+
+class MultiScaleRoIAlign(_modules.PyramidOptions):
+    """`multiscale_roi_align` over the maps of a dict that `featmap_names` names.
+
+    `scales` has one entry for each name. Without it, every call infers powers of two from the sizes
+    of the maps and `image_shapes`; nothing is kept between calls.
+    """
+
+    def forward(
+        self,
+        x: _abc.Mapping[str, _Tensor],
+        boxes: _Boxes,
+        image_shapes: _abc.Sequence[_abc.Sequence[int]] | None = None,
+    ) -> _Tensor:
+        names = self.featmap_names, self._skip_missing
+        return _align_named_features(x, boxes, image_shapes, *names, **self._keyword_options())
+
+
+_Model = _TypeVar("_Model", bound=_nn.Module)
+
+
+def replace_torchvision_ops(model: _Model) -> _Model:
+    """Turns each torchvision ROI module of `model` into ours, in place, and returns `model`.
+
+    The modules keep their identity, options and hooks, and the `state_dict` does not change.
+    Subclasses are left alone, since they may compute something else.
+    """
+    _swap_classes(model, (MultiScaleRoIAlign, PSRoIAlign, PSRoIPool, RoIAlign, RoIPool))
+    return model
+
+
+# Pickled graphs then hold the functions' public paths too. (On a class, it would lose the source.)
+for _name in filter(str.islower, __all__):
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,1 @@
+"""The public functions, what the modules share, and the checks of their arguments."""

@@ -1,0 +1,138 @@
+"""Ops that interpolate inside boxes given in pixels."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from torch import Tensor
+
+from .._core.conventions import Convention, Mode
+from .._core.options import Options
+from . import checks
+from .call import crops_of, planar_options
+from .checks import PixelBoxes, Size
+from .tracing import traced_whole
+
+Reduction = Literal["avg", "max"]
+
+_MODES = {"avg": Mode.SUM, "max": Mode.MAX}
+
+
+def align_convention(aligned: bool) -> int:
+    return Convention.ALIGNED if aligned else Convention.UNALIGNED
+
+
+def _align_options(
+    dims: int,
+    output_size: Size,
+    spatial_scale: float | Sequence[float],
+    sampling_ratio: int,
+    aligned: bool,
+    mode: str,
+    box_grad: bool,
+    channels_last: bool,
+) -> Options:
+    reduction = checks.option("mode", mode, _MODES)
+    if box_grad and reduction != Mode.SUM:
+        raise checks.wrong("mode", repr(mode), "'avg' with box_grad=True")
+    return Options(
+        align_convention(aligned),
+        checks.size("output_size", output_size, dims),
+        checks.scale_per_axis(spatial_scale, dims),
+        checks.sampling_ratio(sampling_ratio),
+        reduction,
+        channels_last=bool(channels_last),
+        box_grad=bool(box_grad),
+        name="roi_align" if dims == 2 else "roi_align_3d",
+    )
+
+
+@traced_whole
+def roi_align(
+    input: Tensor,
+    boxes: PixelBoxes,
+    output_size: Size,
+    spatial_scale: float | Sequence[float] = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    *,
+    mode: Reduction = "avg",
+    box_grad: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    """Pools a grid of bilinear samples in each bin, as `torchvision.ops.roi_align` does.
+
+    Args:
+        input: `[N, C, H, W]`.
+        boxes: `[K, 5]` of image index, x1, y1, x2, y2, or a list with a `[L, 4]` for each image.
+            Index -1 gives zeros.
+        output_size: height and width, or one number for both.
+        spatial_scale: takes box coordinates to the map's; one number, or one for y and one for x.
+        sampling_ratio: samples along each side of a bin; if not positive, one for each pixel.
+        aligned: whether pixel centres lie at half-integer box coordinates.
+        mode: "avg", or "max" for the largest sample.
+        box_grad: whether the boxes get a gradient.
+        channels_last: whether the result has that memory format.
+
+    Returns:
+        `[K, C, *output_size]`.
+    """
+    options = _align_options(
+        2, output_size, spatial_scale, sampling_ratio, aligned, mode, box_grad, channels_last
+    )
+    return crops_of({"input": input}, boxes, options)
+
+
+@traced_whole
+def roi_align_3d(
+    input: Tensor,
+    boxes: PixelBoxes,
+    output_size: Size,
+    spatial_scale: float | Sequence[float] = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    *,
+    mode: Reduction = "avg",
+    box_grad: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    """`roi_align` for volumes `[N, C, D, H, W]` and boxes index, x1, y1, z1, x2, y2, z2.
+
+    `output_size` and `spatial_scale` are in the order depth, height, width.
+    """
+    options = _align_options(
+        3, output_size, spatial_scale, sampling_ratio, aligned, mode, box_grad, channels_last
+    )
+    return crops_of({"input": input}, boxes, options)
+
+
+@traced_whole
+def ps_roi_align(
+    input: Tensor,
+    boxes: PixelBoxes,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    *,
+    channels_last: bool = False,
+) -> Tensor:
+    """Aligned `roi_align` in which output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
+    given = output_size, spatial_scale, sampling_ratio
+    rest = {"mode": Mode.POSITION_SENSITIVE, "channels_last": bool(channels_last)}
+    options = planar_options("ps_roi_align", Convention.ALIGNED, *given, **rest)
+    return crops_of({"input": input}, boxes, options)
+
+
+@traced_whole
+def roi_align_rotated(
+    input: Tensor,
+    boxes: PixelBoxes,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    *,
+    channels_last: bool = False,
+) -> Tensor:
+    """Aligned `roi_align` for boxes index, cx, cy, w, h, degrees counter-clockwise (detectron2)."""
+    given = "roi_align_rotated", Convention.ROTATED, output_size, spatial_scale, sampling_ratio
+    options = planar_options(*given, channels_last=bool(channels_last))
+    return crops_of({"input": input}, boxes, options)

@@ -1,0 +1,82 @@
+"""The way of every public function: its options, its checks in order, then the op."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.conventions import CENTRE_SIZE_ANGLE, Mode
+from .._core.options import Boxes, Options
+from .._dispatch import ops
+from . import checks
+
+
+def planar_options(
+    name: str,
+    convention: int,
+    output_size: Any,
+    spatial_scale: Any,
+    sampling_ratio: Any = 0,
+    **rest: Any,
+) -> Options:
+    """For the 2-D ops that take no scale per axis."""
+    size = checks.size("output_size", output_size, 2)
+    scales = [checks.scale("spatial_scale", spatial_scale)] * 2
+    return Options(
+        convention, size, scales, checks.sampling_ratio(sampling_ratio), name=name, **rest
+    )
+
+
+def checked_maps(named: dict[str, Tensor], dims: int) -> list[Tensor]:
+    for name, each in named.items():
+        checks.feature_map(name, each, dims)
+    maps = list(named.values())
+    if len(maps) == 1:
+        return maps
+    first_name, first = list(named)[0], maps[0]  # noqa: RUF015 (next does not compile)
+    for name, each in named.items():
+        if each.shape[0] != first.shape[0] or each.shape[1] != first.shape[1]:
+            expected = f"the batch and channels of {first_name}, {list(first.shape[:2])}"
+            raise checks.wrong_shape(name, each, expected)
+        if each.device != first.device:
+            raise ValueError(f"{name} is on {each.device}, expected {first.device}")
+    # Autocast may leave the levels in different dtypes; as in torchvision, the first one decides.
+    mixed = any([each.dtype != first.dtype for each in maps])
+    dtype = first.dtype if first.is_floating_point() else torch.float32
+    return [each.to(dtype) for each in maps] if mixed else maps
+
+
+def checked(
+    named_maps: dict[str, Tensor],
+    boxes: Any,
+    options: Options,
+    indices: tuple[str, Tensor] | None = None,
+    levels: Tensor | None = None,
+) -> tuple[Sequence[Tensor], Boxes, Options]:
+    """An op's arguments. `indices` are those that come apart from the boxes, with their name."""
+    dims = len(options.size)
+    maps = checked_maps(named_maps, dims)
+    count = 5 if options.box_form() == CENTRE_SIZE_ANGLE else 2 * dims
+    if indices is None:
+        table, images = checks.pixel_boxes(boxes, count, maps[0])
+    else:
+        table = checks.coordinates("boxes", boxes, count, maps[0])
+        images = checks.per_box(*indices, table.shape[0], maps[0])
+    if levels is not None:
+        levels = checks.per_box("levels", levels, table.shape[0], maps[0])
+    for name, each in named_maps.items():
+        if each.numel() == 0 and table.shape[0] != 0:
+            expected = f"a map that is not empty, as there are {table.shape[0]} boxes"
+            raise checks.wrong_shape(name, each, expected)
+        if options.mode == Mode.POSITION_SENSITIVE:
+            cells = options.size[0] * options.size[1]
+            if each.shape[1] % cells != 0:
+                expected = f"a multiple of {cells} channels, the product of output_size"
+                raise checks.wrong_shape(name, each, expected)
+    return maps, Boxes(table, images, levels), options
+
+
+def crops_of(*arguments: Any) -> Tensor:
+    """Takes the arguments of `checked`."""
+    return ops.forward(*checked(*arguments))[0]

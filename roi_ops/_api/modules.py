@@ -1,0 +1,159 @@
+"""The options of the public modules, which are in the package's __init__.
+
+Modules get pickled, so an attribute added later needs a default on its class.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import nn
+
+from . import checks
+from .align import Reduction
+from .checks import Size
+from .crop import Method
+
+
+def _parameters(constructor: Callable[..., None]) -> tuple[str, ...]:
+    return tuple(inspect.signature(constructor).parameters)[1:]
+
+
+class OptionsModule(nn.Module):
+    """Keeps its constructor's arguments as attributes, shows them, and passes them on by name."""
+
+    _passed_on: tuple[str, ...] = ()
+
+    def _keyword_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._passed_on}
+
+    def extra_repr(self) -> str:
+        names = [name for name in inspect.signature(type(self)).parameters if name in vars(self)]
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+
+class _CropOptions(OptionsModule):
+    _passed_on = "extrapolation_value", "method", "box_grad", "channels_last"
+
+    def __init__(self, size: dict[str, int], *options: Any) -> None:
+        super().__init__()
+        vars(self).update({name: checks.side(name, side) for name, side in size.items()})
+        self.extrapolation_value, self.method, self.box_grad, self.channels_last = options
+
+
+class PlaneCropOptions(_CropOptions):
+    crop_height: int
+    crop_width: int
+
+    def __init__(
+        self,
+        crop_height: int,
+        crop_width: int,
+        extrapolation_value: float = 0,
+        *,
+        method: Method = "bilinear",
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        size = {"crop_height": crop_height, "crop_width": crop_width}
+        super().__init__(size, extrapolation_value, method, box_grad, channels_last)
+
+
+class VolumeCropOptions(_CropOptions):
+    crop_depth: int
+    crop_height: int
+    crop_width: int
+
+    def __init__(
+        self,
+        crop_depth: int,
+        crop_height: int,
+        crop_width: int,
+        extrapolation_value: float = 0,
+        *,
+        method: Method = "bilinear",
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        size = {"crop_depth": crop_depth, "crop_height": crop_height, "crop_width": crop_width}
+        super().__init__(size, extrapolation_value, method, box_grad, channels_last)
+
+
+class AlignOptions(OptionsModule):
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float | Sequence[float] = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+        *,
+        mode: Reduction = "avg",
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size, self.spatial_scale = output_size, spatial_scale
+        self.sampling_ratio, self.aligned, self.mode = sampling_ratio, aligned, mode
+        self.box_grad, self.channels_last = box_grad, channels_last
+
+    _passed_on = _parameters(__init__)
+
+
+class PoolOptions(OptionsModule):
+    def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:
+        super().__init__()
+        self.output_size, self.spatial_scale = output_size, spatial_scale
+
+    _passed_on = _parameters(__init__)
+
+
+class PreciseOptions(PoolOptions):
+    def __init__(
+        self, output_size: Size, spatial_scale: float = 1.0, *, box_grad: bool = True
+    ) -> None:
+        super().__init__(output_size, spatial_scale)
+        self.box_grad = box_grad
+
+    _passed_on = _parameters(__init__)
+
+
+class SampledOptions(PoolOptions):
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        *,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__(output_size, spatial_scale)
+        self.sampling_ratio, self.channels_last = sampling_ratio, channels_last
+
+    _passed_on = _parameters(__init__)
+
+
+class PyramidOptions(OptionsModule):
+    map_levels = None  # torchvision caches its first call's levels here
+    _skip_missing = False  # torchvision's own models name maps that their backbones lack
+
+    def __init__(
+        self,
+        featmap_names: Sequence[str],
+        output_size: Size,
+        sampling_ratio: int,
+        *,
+        canonical_scale: float = 224,
+        canonical_level: int = 4,
+        scales: Sequence[float] | None = None,
+        aligned: bool = False,
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.featmap_names, self.scales = featmap_names, scales
+        self.output_size = tuple(checks.size("output_size", output_size, 2))
+        self.canonical_scale, self.canonical_level = canonical_scale, canonical_level
+        self.sampling_ratio, self.aligned = sampling_ratio, aligned
+        self.box_grad, self.channels_last = box_grad, channels_last
+
+    _passed_on = _parameters(__init__)[1:]

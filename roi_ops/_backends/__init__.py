@@ -1,0 +1,1 @@
+"""What computes an op: the compiled kernels, or plain PyTorch."""

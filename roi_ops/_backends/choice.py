@@ -1,0 +1,91 @@
+"""Chooses the back end that serves a tensor."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from .._core.options import Boxes, Options
+from .native import library, passes
+
+
+class Backend(Protocol):
+    """Fills tensors that the caller made."""
+
+    def forward(
+        self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
+    ) -> None:
+        """Writes `crops`."""
+
+    def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
+        """Writes to `winners` the position of each maximum, or -1."""
+
+    def spread(
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        forward_map: Tensor | None,
+        boxes: Boxes,
+        options: Options,
+    ) -> None:
+        """Writes to `maps` the gradient that `crops` sends them; maxima are `forward_map`'s."""
+
+    def box_gradient(
+        self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
+    ) -> None:
+        """Writes to `result` the gradient that `crops` sends the boxes."""
+
+
+_SETTING = os.environ.get("ROI_OPS_BACKEND", "")
+if _SETTING not in ("", "portable"):
+    raise ValueError(f"ROI_OPS_BACKEND is {_SETTING!r}, expected 'portable' or nothing")
+
+if not _SETTING:
+    # Loaded now, because loading a library while another thread runs ops is not safe.
+    library.load("cpu")
+    library.load("cuda")
+
+chosen: dict[torch.device, Backend] = {}
+_warned: set[str] = set()
+
+
+def why_portable(device: torch.device) -> str | None:
+    """The cause and the cure, or None where compiled kernels serve the device."""
+    if _SETTING:
+        return "ROI_OPS_BACKEND=portable asks for it"
+    if device.type == "cpu":
+        return library.load("cpu")
+    if device.type == "cuda" and torch.version.hip is None:
+        return library.gpu_problem(device.index)
+    kind = "ROCm" if device.type == "cuda" else device.type
+    return f"there are no compiled kernels for {kind} devices, only for the CPU and NVIDIA GPUs"
+
+
+def _choose(device: torch.device) -> Backend:
+    reason = why_portable(device)
+    if reason is None:
+        return passes.CpuBackend() if device.type == "cpu" else passes.CudaBackend()
+    if not _SETTING and reason not in _warned:
+        _warned.add(reason)
+        warnings.warn(
+            f"roi-ops is using its slower plain-PyTorch back end on {device.type}: {reason}. "
+            "ROI_OPS_BACKEND=portable chooses that back end without this warning.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    from .portable.engine import PortableBackend
+
+    return PortableBackend()
+
+
+def backend_for(tensor: Tensor) -> Backend:
+    device = tensor.device
+    backend = chosen.get(device)
+    if backend is None:
+        backend = _choose(device)
+        if device.type != "cuda" or not library.may_recover(device.index):
+            chosen[device] = backend
+    return backend

@@ -1,0 +1,93 @@
+"""Finds and loads the compiled libraries, or says why it cannot."""
+
+import functools
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+
+from . import cures
+
+# Mirrors csrc/cpu/instruction_sets.h.
+INSTRUCTION_SETS = ("generic", "avx2", "neon")
+
+_PACKAGE = Path(__file__).parents[2]
+_RECORD = "not_built.json"
+
+# The CUDA errors that say the driver is too old or unfit, or the library has no code for the card.
+_LASTING_ERRORS = {34, 35, 36, 98, 200, 209, 218, 221, 222, 223, 300, 500, 803, 804}
+_gpu_status: dict[int, int] = {}
+
+
+@functools.cache
+def _folder() -> Path:
+    """A checkout hides the installed package. It borrows that one's libraries, if they fit."""
+    if chosen := os.environ.get("_ROI_OPS_LIBRARIES"):  # by the scripts that build their own
+        return Path(chosen)
+    caller = "_backends/native/passes.py"
+    for package in (_PACKAGE, *(Path(each, "roi_ops") for each in sys.path)):
+        built = all(os.path.isfile(package / each) for each in (caller, f"_lib/{_RECORD}"))
+        if built and (package / caller).read_text() == (_PACKAGE / caller).read_text():
+            return package / "_lib"
+    return _PACKAGE / "_lib"
+
+
+def library_path(kind: str) -> Path:
+    return _folder() / f"roi_ops_{kind}{'.dll' if sys.platform == 'win32' else '.so'}"
+
+
+@functools.cache
+def load(kind: str) -> str | None:
+    """Loads the "cpu" or "cuda" library. If that fails, returns the cause and the cure."""
+    if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 10):
+        return (
+            f"torch {torch.__version__} is older than 2.10; upgrade torch, then {cures.rebuild()}"
+        )
+    if kind == "cuda" and torch.version.cuda is None:
+        return "this build of torch has no CUDA; on an NVIDIA card, install one that has"
+    if kind == "cuda" and (problem := load("cpu")):
+        return problem  # that library defines the ops
+    path, record = library_path(kind), _folder() / _RECORD
+    if not record.is_file():
+        cure = cures.install(_PACKAGE.parent)
+        return f"{_PACKAGE} is a source folder that was never built; {cure}"
+    if not path.is_file():
+        cause = json.loads(record.read_text()).get(kind)
+        if cause is None:
+            return f"the {kind.upper()} library is missing from {_folder()}; {cures.reinstall()}"
+        return (
+            f"the {kind.upper()} library was not built because {cause}; {cures.build(kind, cause)}"
+        )
+    try:
+        torch.ops.load_library(str(path))
+    except (OSError, RuntimeError) as error:
+        return f"{path} did not load ({error.__cause__ or error}); {cures.reinstall()}"
+    return None
+
+
+def gpu_problem(index: int) -> str | None:
+    """Why the CUDA library cannot serve this GPU, if so."""
+    if problem := load("cuda"):
+        return problem
+    if index not in _gpu_status or may_recover(index):
+        _gpu_status[index] = torch.ops._roi_ops_native.cuda_status(index)
+    code = _gpu_status[index]
+    if code in _LASTING_ERRORS:
+        return (
+            f"the CUDA library cannot run on GPU {index} (CUDA error {code}); with an nvcc that "
+            f"the driver supports and this card in TORCH_CUDA_ARCH_LIST, {cures.rebuild()}"
+        )
+    return f"GPU {index} gave CUDA error {code}; the next call tries again" if code else None
+
+
+def may_recover(index: int) -> bool:
+    """Whether the GPU's last problem was one that can pass, such as a lack of memory."""
+    return _gpu_status.get(index, 0) not in (0, *_LASTING_ERRORS)
+
+
+def instruction_set(wanted: str | None = None) -> str:
+    """The one that the CPU kernels use, after changing to `wanted` if this processor runs it."""
+    number = -1 if wanted is None else INSTRUCTION_SETS.index(wanted)
+    return INSTRUCTION_SETS[torch.ops._roi_ops_native.use_instruction_set(number)]

@@ -1,0 +1,105 @@
+"""The three passes of a back end, a bounded piece at a time."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..._core.conventions import Mode
+from ..._core.options import Boxes, Options
+from ..._core.tensors import zeroed_sums
+from ..._geometry.boxes import Placed
+from ..._geometry.lattice import first_end
+from ..._geometry.taps import weighs_a_pixel
+from .maxima import maxima, spread_to_winners
+from .paths import path_for
+from .pieces import Piece, Plan, Slabs, stack_parts
+
+
+def _clear(crops: Tensor, boxes: Placed, options: Options) -> None:
+    """Writes what a cell holds if no piece reaches it."""
+    if options.threshold is None:
+        values = torch.where(boxes.non_finite, options.empty_values()[1], 0.0)
+    else:
+        values = boxes.live & (options.threshold <= 0)
+    crops.copy_(values.to(crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
+
+
+def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice]) -> Slabs:
+    taps = piece.taps(part)
+    # Only conventions with one sample in a cell have a fill.
+    fill = piece.lattice.options.empty_values()[0]
+    empty = ~weighs_a_pixel(taps).flatten(len(piece.shape)) if fill else None
+    path = path_for(piece, taps)
+    for channels in path.slabs:
+        sums = path.forward(feature_map, channels)
+        yield channels, [sums if empty is None else sums.masked_fill_(empty, fill)]
+
+
+def _sums(piece: Piece, feature_map: Tensor) -> Slabs:
+    parts = [_part_sums(piece, feature_map, part) for part in piece.parts]
+    return parts[0] if len(parts) == 1 else [(slice(None), [stack_parts(parts)[0].sum(-2)])]
+
+
+def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequence[slice]) -> Tensor:
+    """[boxes, coordinates]. Each is <crops, the cells with one axis' weights as their slopes>."""
+    lattice = piece.lattice
+    samples = lattice.samples(part)
+    taps = lattice.taps(samples)
+    totals = taps[0].weight.new_zeros((piece.shape[0], 2 * lattice.dims))
+    for axis in range(lattice.dims):
+        for end, slopes in enumerate(lattice.slopes(axis, samples[axis], part)):
+            sloped = [*taps[:axis], slopes, *taps[axis + 1 :]]
+            empty = ~weighs_a_pixel(sloped).flatten(len(piece.shape)).any(-1)
+            total = totals[:, first_end(lattice.options, axis) + end * lattice.dims]
+            path = path_for(piece, sloped)
+            for channels in path.slabs:
+                dots = path.forward(feature_map, channels).mul_(piece.read(crops, channels)).sum(-1)
+                total += dots.masked_fill_(empty, 0).flatten(1).sum(1)
+    return totals
+
+
+class PortableBackend:
+    def forward(
+        self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
+    ) -> None:
+        plan, threshold = Plan(maps, boxes, crops.shape[1], options), options.threshold
+        if not plan.covers_every_cell:
+            _clear(crops, plan.boxes, options)
+        reduce = maxima if options.mode == Mode.MAX else _sums
+        for piece in plan:
+            for channels, (values,) in reduce(piece, maps[piece.level]):
+                piece.write(crops, channels, values if threshold is None else values >= threshold)
+
+    def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
+        winners.fill_(-1)
+        for piece in Plan([feature_map], boxes, winners.shape[1], options):
+            for channels, (_, *positions) in maxima(piece, feature_map, locate=True):
+                for axis, position in enumerate(positions):
+                    piece.write(winners.select(2, axis), channels, position)
+
+    def spread(
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        forward_map: Tensor | None,
+        boxes: Boxes,
+        options: Options,
+    ) -> None:
+        with zeroed_sums(maps) as sums:
+            for piece in Plan(maps, boxes, crops.shape[1], options):
+                if forward_map is not None:
+                    spread_to_winners(piece, sums[0], crops, forward_map)
+                    continue
+                for part in piece.parts:
+                    path = path_for(piece, piece.taps(part))
+                    for channels in path.slabs:
+                        path.spread(sums[piece.level], channels, piece.read(crops, channels))
+
+    def box_gradient(
+        self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
+    ) -> None:
+        result.zero_()
+        for piece in Plan(maps, boxes, crops.shape[1], options):
+            for part in piece.parts:
+                result[piece.numbers] += _part_slopes(piece, maps[piece.level], crops, part)

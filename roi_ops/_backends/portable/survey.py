@@ -1,0 +1,81 @@
+"""Brings to the host what planning needs to know of the boxes, in one wait, and checks them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..._core.options import Boxes, Options
+from ..._geometry.axes import AXES
+from ..._geometry.boxes import Placed
+from ..._geometry.lattice import lattice_type
+from . import bags
+
+Integers = NDArray[np.int64]
+
+
+class Survey(NamedTuple):
+    """A row for each live box that has samples."""
+
+    numbers: Integers
+    levels: Integers
+    images: Integers
+    first_cells: Integers  # on each axis, the first cell with samples
+    extents: Integers  # the cells from there to the last such one, then the most samples in one
+
+
+def _extents(coordinates: Tensor, feature_map: Tensor, level: int, options: Options) -> Tensor:
+    """[boxes, 3, axes] of the first cell with samples, the last, and the most samples in one."""
+    lattice = lattice_type(options)(coordinates, feature_map.shape[2:], level, options)
+    ends = []
+    for axis, counts in zip(lattice.axes, lattice.counts()):
+        cell, counts = axis.cell.flatten(1), counts.flatten(1)
+        empty = counts == 0
+        first, last = torch.where(empty, axis.cells, cell), torch.where(empty, -1, cell)
+        ends += [first.amin(1), last.amax(1), counts.amax(1)]
+    return torch.stack(ends, 1).unflatten(1, (-1, 3)).transpose(1, 2)
+
+
+def _extents_on_own_level(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Tensor:
+    batches = boxes.coordinates.split(bags.BUDGET // (bags.TAP_SIZE * sum(options.size)) or 1)
+    finest, *others = (
+        torch.cat([_extents(batch, feature_map, level, options) for batch in batches])
+        for level, feature_map in enumerate(maps)
+    )
+    if boxes.levels is not None:
+        for level, extents in enumerate(others, 1):
+            finest = torch.where(boxes.levels[:, None, None] == level, extents, finest)
+    return finest.flatten(1).long()
+
+
+def _whole(values: Tensor) -> Tensor:
+    """A fraction becomes -2, which is no index and no level."""
+    whole = values.long()
+    return torch.where(whole == values, whole, -2) if values.is_floating_point() else whole
+
+
+def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
+    kind, dims, batch = AXES[options.convention], len(options.size), maps[0].shape[0]
+    live = boxes.live.long()
+    on_level = torch.zeros_like(live) if boxes.levels is None else _whole(boxes.levels)
+    table = torch.stack([live, _whole(boxes.indices), on_level], 1)
+    if kind.has_runs(options):
+        table = torch.cat([table, _extents_on_own_level(maps, boxes, options)], 1)
+    host = table.cpu().numpy()
+
+    is_live, images, levels = host[:, :3].T
+    bad = (images != -1) & ((images < 0) | (images >= batch) | (levels < 0) | (levels >= len(maps)))
+    if bad.any():
+        raise Boxes(*boxes[:3]).fault(int(bad.argmax()), maps)
+
+    if kind.has_runs(options):
+        first, last, counts = np.split(host[:, 3:], 3, 1)
+        extents = np.hstack([last + 1 - first, counts])
+    else:
+        first = np.zeros((len(host), dims), np.int64)
+        extents = np.tile([*options.size, *[kind.fixed_count(options) or 0] * dims], (len(host), 1))
+    (kept,) = np.nonzero((is_live == 1) & (extents > 0).all(1))
+    return Survey(kept, levels[kept], images[kept], first[kept], extents[kept])

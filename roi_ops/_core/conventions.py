@@ -1,0 +1,60 @@
+"""The table of conventions. Its twin is csrc/geometry/convention.h, and a test holds them equal.
+
+Exported programs store the numbers of conventions and modes: only append.
+"""
+
+
+class Convention:
+    """Where a box's samples fall."""
+
+    CROP = 0
+    CROP_NEAREST = 1
+    LEGACY_CROP = 2
+    LEGACY_ALIGN_CENTRES = 3
+    LEGACY_ALIGN_CORNERS = 4
+    ALIGNED = 5
+    UNALIGNED = 6
+    POOL = 7
+    POSITION_SENSITIVE_POOL = 8
+    FASTER_RCNN = 9
+    PASTE = 10
+    PRECISE = 11
+    ROTATED = 12
+
+
+class Mode:
+    """How a cell's samples become its value."""
+
+    SUM = 0
+    MAX = 1
+    POSITION_SENSITIVE = 2
+
+
+# A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees.
+OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE = range(3)
+
+SUM, MAX, POSITION_SENSITIVE = 1, 2, 4  # 1 << Mode, for each mode that it has
+SEPARABLE = 8  # its taps are products of taps along each axis; if not, it is on points
+VOLUMES = 16
+BOX_GRADIENT = 32
+WHOLE_PIXELS = 64  # no sample blends pixels
+FILLS = 128  # a cell that weighs no pixel holds the caller's value, not 0
+NAN_BOXES = 256  # a box with a non-finite coordinate holds NaN, not 0
+
+_USUAL, _POOLS = SUM | SEPARABLE | NAN_BOXES, SEPARABLE | NAN_BOXES | WHOLE_PIXELS
+_ALIGNS = _USUAL | MAX | VOLUMES | BOX_GRADIENT
+TRAITS = {
+    Convention.CROP: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | BOX_GRADIENT),
+    Convention.CROP_NEAREST: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | WHOLE_PIXELS),
+    Convention.LEGACY_CROP: (OUTERMOST_FIRST, _USUAL | FILLS),
+    Convention.LEGACY_ALIGN_CENTRES: (INNERMOST_FIRST, _USUAL | FILLS),
+    Convention.LEGACY_ALIGN_CORNERS: (INNERMOST_FIRST, _USUAL | FILLS),
+    Convention.ALIGNED: (INNERMOST_FIRST, _ALIGNS | POSITION_SENSITIVE),
+    Convention.UNALIGNED: (INNERMOST_FIRST, _ALIGNS),
+    Convention.POOL: (INNERMOST_FIRST, _POOLS | MAX),
+    Convention.POSITION_SENSITIVE_POOL: (INNERMOST_FIRST, _POOLS | POSITION_SENSITIVE),
+    Convention.FASTER_RCNN: (INNERMOST_FIRST, _USUAL),
+    Convention.PASTE: (INNERMOST_FIRST, SUM | SEPARABLE),
+    Convention.PRECISE: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
+    Convention.ROTATED: (CENTRE_SIZE_ANGLE, SUM | NAN_BOXES),
+}

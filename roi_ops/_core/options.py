@@ -1,0 +1,80 @@
+"""What an op is asked to compute. Exported programs store these fields: append, with a default."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .conventions import FILLS, NAN_BOXES, TRAITS, Mode
+
+# Mirrored in csrc/problem.h.
+MAX_LEVELS = 16
+MAX_OUTPUT_SIDE = 32768
+MAX_SAMPLING_RATIO = 1024
+MAX_MAP_SIDE = 2**24
+
+
+class Boxes(NamedTuple):
+    coordinates: Tensor
+    indices: Tensor | None  # None where they lead each row, since taking them out costs two ops
+    levels: Tensor | None = None
+
+    def apart(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        if self.indices is None:
+            return self.coordinates[..., 1:], self.coordinates.select(1, 0), self.levels
+        return self.coordinates, self.indices, self.levels
+
+    def fault(self, box: int, maps: Sequence[Tensor]) -> Exception:
+        """What is wrong with the index or the level of that box."""
+        (_, indices, levels), batch = self.apart(), maps[0].shape[0]
+        name, value, limit = "index", indices[box].item(), f"the batch size is {batch}"
+        if levels is not None and value % 1 == 0 and 0 <= value < batch:
+            name, value, limit = "level", levels[box].item(), f"there are {len(maps)} levels"
+        if value % 1 != 0 and not math.isinf(value):
+            return ValueError(f"box {box} has {name} {value:.17g}, expected a whole number")
+        return IndexError(f"box {box} has {name} {value:.17g}, but {limit}")
+
+
+class Options(NamedTuple):
+    convention: int
+    size: Sequence[int]
+    scales: Sequence[float]  # for each level and axis
+    sampling_ratio: int = 0
+    mode: int = Mode.SUM
+    fill: float = 0.0  # for a cell that weighs no pixel
+    threshold: float | None = None  # makes the output bool
+    channels_last: bool = False
+    box_grad: bool = False
+    linear: bool = False  # as a derivative: no fill, and zeros for a non-finite box
+    map_shapes: Sequence[int] = ()  # of the gradients to produce, end to end
+    maps_channels_last: Sequence[int] = ()  # not bool, lists of which torch.jit cannot trace
+    canonical_scale: float = 0.0  # if positive, levels go by area, and a square of this side...
+    canonical_octave: float = 0.0  # ...suits this octave
+    name: str = "op"  # of the public function, for profiles
+
+    def has(self, trait: int) -> bool:
+        return TRAITS[self.convention][1] & trait != 0
+
+    def box_form(self) -> int:
+        return TRAITS[self.convention][0]
+
+    def empty_values(self) -> tuple[float, float]:
+        """What a cell that weighs no pixel holds, and what a non-finite box holds."""
+        flags = 0 if self.linear else TRAITS[self.convention][1]
+        return self.fill if flags & FILLS else 0.0, math.nan if flags & NAN_BOXES else 0.0
+
+
+SCHEMA = (
+    "(Tensor[] operands, Tensor coordinates, Tensor indices, Tensor? levels, int convention, "
+    "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
+    "bool channels_last, bool box_grad, bool linear, SymInt[] map_shapes, "
+    'int[] maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, str name="op"'
+    ") -> Tensor[]"
+)
+
+
+def sum_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The dtype of positions and sums, for a map of `dtype`."""
+    return torch.float64 if dtype == torch.float64 else torch.float32

@@ -1,0 +1,74 @@
+"""The shapes, dtypes and layouts of results, for real and for fake tensors alike."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from .conventions import Mode
+from .options import Options, sum_dtype
+
+
+def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
+    if not channels_last:
+        return like.new_empty(*shape, dtype=dtype)
+    layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    """Also for a slice of such a tensor. Uses strides alone, which vmap allows."""
+    return tensor.shape[1] != 1 and tensor.stride(1) == 1 and tensor.stride(-1) > 1
+
+
+def crops_dtype(feature_map: Tensor, options: Options) -> torch.dtype:
+    if options.threshold is not None:
+        return torch.bool
+    dtype = feature_map.dtype
+    return dtype if dtype.is_floating_point else torch.float32
+
+
+def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
+    channels = feature_map.shape[1]
+    if options.mode == Mode.POSITION_SENSITIVE:
+        channels //= math.prod(options.size)
+    shape = (box_count, channels, *options.size)
+    return _empty(feature_map, shape, crops_dtype(feature_map, options), options.channels_last)
+
+
+def empty_winners(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
+    shape = (box_count, feature_map.shape[1], len(options.size), *options.size)
+    return feature_map.new_empty(shape, dtype=sum_dtype(feature_map.dtype))
+
+
+def with_map_layouts(maps: Sequence[Tensor], options: Options) -> Options:
+    """Options from which `empty_maps` makes tensors like `maps`."""
+    return options._replace(
+        map_shapes=[length for each in maps for length in each.shape],
+        maps_channels_last=[1 if is_channels_last(each) else 0 for each in maps],
+    )
+
+
+def map_shapes(options: Options) -> list[Sequence[int]]:
+    rank, shapes = len(options.size) + 2, options.map_shapes
+    return [shapes[first : first + rank] for first in range(0, len(shapes), rank)]
+
+
+def empty_maps(like: Tensor, options: Options) -> list[Tensor]:
+    layouts = zip(map_shapes(options), options.maps_channels_last, strict=True)
+    return [_empty(like, shape, like.dtype, bool(layout)) for shape, layout in layouts]
+
+
+@contextlib.contextmanager
+def zeroed_sums(maps: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+    """Zeros to add into, at least float32, whose sums end up in `maps`."""
+    dtype = sum_dtype(maps[0].dtype)
+    if dtype == maps[0].dtype:
+        yield [each.zero_() for each in maps]
+        return
+    sums = [torch.zeros_like(each, dtype=dtype) for each in maps]
+    yield sums
+    for each, total in zip(maps, sums):
+        each.copy_(total)

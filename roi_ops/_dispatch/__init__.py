@@ -1,0 +1,1 @@
+"""The four ops behind every public function: their derivatives, registration and export."""

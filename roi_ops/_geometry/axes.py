@@ -1,0 +1,317 @@
+"""The sampling conventions, one axis at a time. The twin of axis.h and placement.h in csrc.
+
+Tensors broadcast over boxes, cells and samples. Nothing here branches on a value, so it traces.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.conventions import Convention
+from .._core.options import Options
+
+# Samples kept beyond each end of the map: they cover rounding, and give a maximum its zero.
+MARGIN = 4
+
+
+class Samples(NamedTuple):
+    """Each weighs `pixel` by weight * (1 - fraction) and the next one by weight * fraction."""
+
+    pixel: Tensor
+    fraction: Tensor
+    weight: Tensor  # 0 outside the map
+
+
+class Run(NamedTuple):
+    """A cell's samples `first` up to `first + count`. The others cannot reach the map."""
+
+    first: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+
+class Slope(NamedTuple):
+    """The derivative of Samples to one end of the box."""
+
+    fraction: Tensor
+    weight: Tensor
+
+
+def _divide(x: Tensor, divisor: float) -> Tensor:
+    # On a GPU, dividing by a Python number multiplies by its rounded reciprocal.
+    return x / x.new_full((), divisor)
+
+
+def _clamp(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+    """NaN becomes `low`."""
+    return torch.where(x > low, torch.where(x < high, x, high), low)
+
+
+def _round_half_away(x: Tensor) -> Tensor:
+    whole = x.abs().floor()
+    return x.sign() * (whole + (x.abs() - whole >= 0.5).to(x.dtype))
+
+
+def _where_inside(
+    inside: Tensor, pixel: Tensor, fraction: Tensor, weight: Tensor | float
+) -> Samples:
+    zero = pixel.new_zeros(())
+    return Samples(*(torch.where(inside, each, zero) for each in (pixel, fraction, weight)))
+
+
+def _blend_at(inside: Tensor, position: Tensor, length: int, weight: Tensor | float) -> Samples:
+    if length == 1:
+        return _where_inside(inside, torch.zeros_like(position), torch.zeros_like(position), weight)
+    pixel = position.floor().clamp(max=length - 2)
+    return _where_inside(inside, pixel, position - pixel, weight)
+
+
+def align_border(position: Tensor, length: int, weight: Tensor | float) -> Samples:
+    inside = (position >= -1) & (position <= length)
+    return _blend_at(inside, position.clamp(0, length - 1), length, weight)
+
+
+class Axis:
+    """The cells numbered `cell`, of `cells` in all, between a box's scaled ends `a` and `b`."""
+
+    def __init__(
+        self, a: Tensor, b: Tensor, cell: Tensor, cells: int, length: int, options: Options
+    ) -> None:
+        self.cell, self.cells, self.length, self.options = cell, cells, length, options
+        self.place(a, b)
+
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        """The samples in every cell, where the options alone fix that."""
+        return 1
+
+    @classmethod
+    def has_runs(cls, options: Options) -> bool:
+        """Whether `run` tells more than `fixed_count`. A cell without samples then holds 0."""
+        return cls.fixed_count(options) is None
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        raise NotImplementedError
+
+    def run(self) -> Run:
+        raise NotImplementedError
+
+    def at(self, number: Tensor) -> Samples:
+        raise NotImplementedError
+
+    def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
+        """To `a` and to `b`."""
+        raise NotImplementedError("roi_ops: this op has no box gradient")
+
+
+class LegacyCrop(Axis):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        last = self.length - 1
+        self.step = _divide((b - a) * last, self.cells - 1 or 1)
+        self.position = a * last + self.step * self.cell if self.cells > 1 else (a + b) * 0.5 * last
+
+    def _inside(self) -> Tensor:
+        return (self.position >= 0) & (self.position <= self.length - 1)
+
+    def at(self, number: Tensor) -> Samples:
+        return _blend_at(self._inside(), self.position, self.length, 1.0)
+
+
+class LegacyAlignCorners(LegacyCrop):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        super().place(_divide(a, self.length - 1 or 1), _divide(b, self.length - 1 or 1))
+
+
+class LegacyAlignCentres(LegacyCrop):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        step, last = _divide(b - a, self.cells), self.length - 1 or 1
+        first = _divide(a + step * 0.5 - 0.5, last)
+        super().place(first, first + _divide(step * (self.cells - 1), last))
+
+
+class Crop(LegacyCrop):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        super().place(a, b)
+        if self.cells > 1:
+            step, position, end = self.step, self.position, b * (self.length - 1)
+            beyond = ((step > 0) & (position > end)) | ((step < 0) & (position < end))
+            self.position = torch.where(beyond, end, position)
+
+    def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
+        zero = torch.zeros_like(number)
+        along = zero + (self.cell / (self.cells - 1) if self.cells > 1 else 0.5)
+        return Slope((1 - along) * (self.length - 1), zero), Slope(along * (self.length - 1), zero)
+
+
+class CropNearest(Crop):
+    def at(self, number: Tensor) -> Samples:
+        return _where_inside(self._inside(), _round_half_away(self.position), number * 0, 1.0)
+
+
+class Bins(Axis):
+    """From `a`, for a length of `b`."""
+
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return options.sampling_ratio or None
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        self.step = _divide(b, self.cells)
+        self.origin = a + self.step * self.cell
+        if count := self.fixed_count(self.options):
+            self.samples = torch.full_like(self.step, count)
+        else:
+            self.samples = torch.where(self.step > 0, self.step.ceil(), 0.0)
+
+    def run(self) -> Run:
+        return self.run_within(-1.0, self.length, self.length + 1)
+
+    def run_within(self, low: Tensor | float, high: Tensor | float, reach: Tensor | int) -> Run:
+        """The samples that may fall in [low, high], an interval no longer than `reach`."""
+        spacing = self.step / self.samples
+        first = _clamp(((low - self.origin) / spacing).floor() - MARGIN, 0.0, self.samples)
+        end = _clamp(((high - self.origin) / spacing).ceil() + MARGIN, 0.0, self.samples)
+        # Samples lie over half a pixel apart. That holds where rounding has lost the interval.
+        return Run(first, _clamp(end - first, 0.0, end.new_zeros(()) + (2 * reach + 4 * MARGIN)))
+
+    def position(self, number: Tensor) -> Tensor:
+        return self.origin + self.step * (number + 0.5) / self.samples
+
+    def at(self, number: Tensor) -> Samples:
+        return align_border(self.position(number), self.length, 1 / self.samples)
+
+    def along(self, number: Tensor) -> Tensor:
+        """The share of the box's second end in a sample's position."""
+        return (self.cell + (number + 0.5) / self.samples) / self.cells
+
+    def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
+        position, zero = self.position(number), torch.zeros_like(number)
+        moves = (position >= 0) & (position <= self.length - 1) & (self.length > 1)
+        along = self.along(number)
+        first, second = (Slope(torch.where(moves, each, 0.0), zero) for each in (1 - along, along))
+        return first, second
+
+
+class Aligned(Bins):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        start = a - 0.5
+        super().place(start, (b - 0.5) - start)
+
+
+class Unaligned(Bins):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        self.raised = b - a < 1
+        super().place(a, torch.where(self.raised, 1.0, b - a))
+
+    def along(self, number: Tensor) -> Tensor:
+        return torch.where(self.raised, 0.0, super().along(number))
+
+
+class Pool(Axis):
+    inclusive = 1  # if the box, and the map, hold their last pixel
+
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return None
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        start, inclusive = _round_half_away(a), self.inclusive
+        step = _divide(_clamp(_round_half_away(b) - start + inclusive, 1.0, torch.inf), self.cells)
+        limit = a.new_full((), self.length - 1 + inclusive)
+        self.first = _clamp(start + (self.cell * step).floor(), 0.0, limit)
+        self.count = _clamp(start + ((self.cell + 1) * step).ceil(), self.first, limit) - self.first
+
+    def run(self) -> Run:
+        return Run(self.first, self.count)
+
+    def at(self, number: Tensor) -> Samples:
+        return Samples(number, torch.zeros_like(number), 1 / self.count)
+
+
+class PositionSensitivePool(Pool):
+    inclusive = 0
+
+
+class FasterRcnn(Axis):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        self.position = a
+        if self.cells > 1:
+            self.position = (
+                a + _divide(_clamp(b - a + 1, 0.0, torch.inf), self.cells - 1) * self.cell
+            )
+
+    def at(self, number: Tensor) -> Samples:
+        inside = (self.position >= 0) & (self.position < self.length)
+        return _blend_at(inside, self.position, self.length, 1.0)
+
+
+class Paste(Axis):
+    @classmethod
+    def has_runs(cls, options: Options) -> bool:
+        return True
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        self.position = (self.cell + 0.5 - a) / (b - a) * self.length - 0.5
+        self.inside = (self.position > -1) & (self.position < self.length)
+
+    def run(self) -> Run:
+        return Run(self.position.new_zeros(()), self.inside.to(self.position.dtype))
+
+    def at(self, number: Tensor) -> Samples:
+        pixel = self.position.floor()
+        return _where_inside(self.inside, pixel, self.position - pixel, 1.0)
+
+
+class Precise(Axis):
+    """A sample is the middle of the piece of a bin between two pixel centres."""
+
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return None
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        self.step = _divide(b - a, self.cells)
+        self.low, self.high = a + self.step * self.cell, a + self.step * (self.cell + 1)
+        self.width = self.high - self.low
+
+    def run(self) -> Run:
+        below, above = self.low.floor(), self.high.ceil()
+        length = below.new_full((), self.length)
+        first = _clamp(below, -1.0, length)
+        end = _clamp(torch.where(above > below, above, below + 1), first, length)
+        return Run(first, torch.where(self.step > 0, end - first, 0.0))
+
+    def at(self, number: Tensor) -> Samples:
+        left, right = torch.maximum(self.low, number), torch.minimum(self.high, number + 1)
+        weight = torch.where(self.width > 0, (right - left) / self.width, 1.0)
+        inside = (self.width < torch.inf) & (right >= left)
+        return _where_inside(inside, number, ((left - number) + (right - number)) * 0.5, weight)
+
+    def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
+        weight = self.at(number).weight
+
+        def slope(low: Tensor, high: Tensor) -> Slope:
+            left = torch.where(self.low >= number, low, 0.0)
+            right = torch.where(self.high <= number + 1, high, 0.0)
+            of_weight = ((right - left) - weight * (high - low)) / self.width
+            return Slope((left + right) * 0.5, torch.where(self.width > 0, of_weight, 0.0))
+
+        low, high = self.cell / self.cells, (self.cell + 1) / self.cells
+        return slope(1 - low, 1 - high), slope(low, high)
+
+
+AXES: dict[int, type[Axis]] = {
+    Convention.CROP: Crop,
+    Convention.CROP_NEAREST: CropNearest,
+    Convention.LEGACY_CROP: LegacyCrop,
+    Convention.LEGACY_ALIGN_CENTRES: LegacyAlignCentres,
+    Convention.LEGACY_ALIGN_CORNERS: LegacyAlignCorners,
+    Convention.ALIGNED: Aligned,
+    Convention.UNALIGNED: Unaligned,
+    Convention.POOL: Pool,
+    Convention.POSITION_SENSITIVE_POOL: PositionSensitivePool,
+    Convention.FASTER_RCNN: FasterRcnn,
+    Convention.PASTE: Paste,
+    Convention.PRECISE: Precise,
+    Convention.ROTATED: Bins,
+}

@@ -1,0 +1,178 @@
+"""What the public functions accept, and what they say about the rest."""
+
+import numpy as np
+import pytest
+import torch
+
+import roi_align
+import roi_ops
+
+from ..catalog import BY_NAME, every_op, some_ops
+from ..helpers import assert_matches
+
+X = torch.ones(2, 4, 5, 6)
+BOXES, INDICES, ROIS = torch.zeros(3, 4), torch.zeros(3, dtype=torch.int32), torch.zeros(3, 5)
+
+
+@some_ops("legacy_align", "align", "pool", "rotated")
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.int16, torch.uint8],
+    ids=str,
+)
+def test_boxes_of_any_real_dtype(backend, op, dtype):
+    x, boxes, indices = op.inputs(device=backend.device)
+    boxes = boxes.abs().round().cpu()
+    assert_matches(op(x, boxes.to(dtype), indices.cpu()), op.reference(x, boxes, indices))
+
+
+def test_image_index_of_a_list_never_passes_through_a_half_type(backend):
+    x = torch.arange(300.0, device=backend.device).view(-1, 1, 1, 1)
+    boxes = [torch.tensor([[0, 0, 1, 1]], dtype=torch.bfloat16)] * 300
+    assert torch.equal(roi_ops.roi_align(x, boxes, 1), x)
+
+
+@some_ops("crop", "legacy_crop", "legacy_align")
+def test_indices_of_any_dtype_and_shape(backend, op):
+    x, boxes, indices = op.inputs(device=backend.device)
+    expected = op.reference(x, boxes, indices)
+    integers = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.uint16]
+    for dtype in (*integers, torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        assert_matches(op(x, boxes, indices.to(dtype)), expected)
+    assert_matches(op(x, boxes, indices[:, None]), expected)
+    assert_matches(op(x, boxes[1:2], indices[1]), expected[1:2])
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        np.int64(3),
+        torch.tensor(3),
+        3.0,
+        np.float32(3),
+        torch.Size([3, 3]),
+        [3, 3.0],
+        (np.int32(3), torch.tensor(3.0)),
+        np.array([3, 3]),
+        torch.tensor([3, 3]),
+    ],
+    ids=repr,
+)
+def test_sizes_of_any_type(size):
+    assert roi_ops.roi_align(X, ROIS, size, np.float32(0.5), np.int64(2)).shape == (3, 4, 3, 3)
+    assert roi_ops.crop_and_resize(X, BOXES, INDICES, size).shape == (3, 4, 3, 3)
+    assert roi_ops.paste_masks(X[0, :3], BOXES, size).shape == (3, 3, 3)
+    if np.ndim(size) == 0:
+        for module in (roi_align.CropAndResize, roi_align.RoIAlign, roi_ops.CropAndResize):
+            assert module(size, size)(X, BOXES, INDICES).shape == (3, 4, 3, 3)
+
+
+@every_op
+def test_every_op_checks_its_arguments(op):
+    x, boxes, indices = op.inputs()
+    long_map = x[..., :1].expand(*x.shape[:-1], 2**24 + 1)
+    for arguments, message in [
+        ((x[0], boxes, indices), r"has shape \[.*\], expected \[N, C, "),
+        ((x.int(), boxes, indices), "has dtype torch.int32, expected float64, "),
+        ((x, boxes[:, 1:], indices), r"boxes has shape \[5, \d\], expected \[K, \d\]"),
+        ((x[:0], boxes, indices), "expected a map that is not empty, as there are 5 boxes"),
+        ((x[..., :0], boxes, indices), "expected a map that is not empty"),
+        ((long_map, boxes, indices), "at most 2\\^24"),
+        ((x, boxes, indices, (0,) * op.dims), "is 0, expected at least 1"),
+        ((x, boxes, indices, (2.5,) * op.dims), "is 2.5, expected a whole number"),
+        ((x, boxes, indices, (32769,) * op.dims), "is 32769, expected at most 32768"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            op(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: roi_ops.crop_and_resize(X, BOXES, INDICES[:2], 2),
+            "box_indices has 2 entries, expected 3",
+        ),
+        (
+            lambda: roi_align.RoIAlign(2, 2)(X, BOXES, INDICES[:2]),
+            "box_ind has 2 entries, expected 3",
+        ),
+        (
+            lambda: roi_ops.crop_masks(X[0], BOXES, INDICES[:1], 2),
+            "mask_indices has 1 entries, expected 3",
+        ),
+        (lambda: roi_ops.paste_masks(X[0], BOXES, 2), "masks has 4 entries, expected 3"),
+        (lambda: roi_ops.paste_masks(X, BOXES[:2], 2), r"masks has shape \[2, 4, 5, 6\], expected"),
+        (lambda: roi_ops.crop_and_resize(X, BOXES, BOXES, 2), r"box_indices has shape \[3, 4\]"),
+        (
+            lambda: roi_ops.crop_and_resize(X, BOXES, INDICES.bool(), 2),
+            "box_indices has dtype torch.bool",
+        ),
+        (
+            lambda: roi_ops.crop_and_resize(X, BOXES[:, None], INDICES, 2),
+            r"boxes has shape \[3, 1, 4\]",
+        ),
+        (
+            lambda: roi_ops.crop_and_resize(X, BOXES, INDICES, 2, method="cubic"),
+            "method is 'cubic', expected 'bilinear' or 'nearest'",
+        ),
+        (
+            lambda: roi_ops.roi_align(X, ROIS, 2, mode="min"),
+            "mode is 'min', expected 'avg' or 'max'",
+        ),
+        (
+            lambda: roi_ops.roi_align(X, ROIS, (2, 2, 2)),
+            r"output_size is \[2, 2, 2\], expected one number or 2",
+        ),
+        (lambda: roi_ops.roi_align(X, ROIS, "2"), "output_size is '2', expected a whole number"),
+        (
+            lambda: roi_ops.roi_align(X, ROIS, 2, 1.0, 1025),
+            "sampling_ratio is 1025, expected at most 1024",
+        ),
+        (
+            lambda: roi_ops.roi_align(X, ROIS, 2, float("nan")),
+            "spatial_scale is nan, expected a finite",
+        ),
+        (
+            lambda: roi_ops.roi_pool(X, ROIS, 2, (1, 2)),
+            r"spatial_scale is \(1, 2\), expected a number",
+        ),
+        (
+            lambda: roi_ops.roi_align(X, [BOXES, ROIS], 2),
+            r"boxes\[1\] has shape \[3, 5\], expected \[K, 4\]",
+        ),
+        (lambda: roi_ops.ps_roi_pool(X, ROIS, 3), "expected a multiple of 9 channels"),
+        (
+            lambda: roi_ops.multiscale_roi_align([X, X], ROIS, 2, [1]),
+            "scales has 1 entries, expected 2",
+        ),
+        (lambda: roi_ops.multiscale_roi_align([X], ROIS, 2, [0]), "expected positive numbers"),
+        (lambda: roi_ops.multiscale_roi_align([], ROIS, 2, []), "features has 0 maps"),
+        (
+            lambda: roi_ops.multiscale_roi_align([X, X[:1]], ROIS, 2, [1, 1]),
+            r"features\[1\] has shape",
+        ),
+        (
+            lambda: roi_ops.multiscale_roi_align([X], ROIS, 2, [1], levels=INDICES[:1]),
+            "levels has 1 entries",
+        ),
+    ],
+)
+def test_error_names_the_argument(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_what_is_no_tensor_is_a_type_error():
+    with pytest.raises(TypeError, match="input is a ndarray, expected a tensor"):
+        roi_ops.roi_align(X.numpy(), ROIS, 2)
+    with pytest.raises(TypeError, match="boxes is a ndarray, expected a tensor or a list"):
+        roi_ops.roi_align(X, ROIS.numpy(), 2)
+
+
+def test_the_limits_themselves_are_accepted(cpu_kernels):
+    x = torch.ones(1, 1, 1, 1).expand(1, 1, 2, 2**24)
+    rois = torch.tensor([[0, 2**24 - 9.0, 0, 2**24 - 2, 1]])
+    assert_matches(roi_ops.roi_align(x, rois, (1, 32768)), torch.ones(1, 1, 1, 32768))
+    op = BY_NAME["align"]
+    assert_matches(roi_ops.roi_align(x, rois, op.size, 1, 1024), torch.ones(1, 1, *op.size))

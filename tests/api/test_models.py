@@ -1,0 +1,117 @@
+"""replace_torchvision_ops in torchvision's own detectors."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+import roi_align
+import roi_ops
+
+from ..helpers import import_torchvision
+
+torchvision = import_torchvision()
+detection = torchvision.models.detection
+
+
+def small_detector(kind):
+    backbone = detection.backbone_utils.resnet_fpn_backbone(
+        backbone_name="resnet18", weights=None, trainable_layers=5
+    )
+    counts = {
+        "rpn_post_nms_top_n_train": 12,
+        "rpn_post_nms_top_n_test": 8,
+        "box_detections_per_img": 2,
+    }
+    model = kind(
+        backbone, num_classes=2, min_size=128, max_size=160, box_score_thresh=0.0, **counts
+    )
+    for module in model.modules():
+        if isinstance(module, torchvision.ops.MultiScaleRoIAlign):
+            module.canonical_scale = 64  # so that a small image uses every level
+    # Rounding in float32 can flip a ReLU or the order of two proposals, and hide a real difference.
+    return model.double()
+
+
+def batch():
+    images = [torch.rand(3, 128, 140).double(), torch.rand(3, 100, 128).double()]
+    boxes = torch.tensor([[10.0, 20, 90, 95], [50, 8, 70, 30]]).double()
+    keypoints = torch.cat(
+        [boxes[:, None, :2].float() + 15 * torch.rand(2, 17, 2), torch.ones(2, 17, 1)], 2
+    )
+    shared = {"boxes": boxes, "labels": torch.ones(2, dtype=torch.int64), "keypoints": keypoints}
+    return images, [
+        {**shared, "masks": (torch.rand(2, *each.shape[1:]) > 0.5).byte()} for each in images
+    ]
+
+
+def losses_gradients_and_detections(model, images, targets):
+    torch.manual_seed(1)
+    losses = model.train()(images, targets)
+    sum(losses.values()).backward()
+    with torch.no_grad():
+        detections = model.eval()(images)
+    assert all(len(each["boxes"]) for each in detections)
+    return losses, {name: each.grad for name, each in model.named_parameters()}, detections
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [detection.FasterRCNN, detection.MaskRCNN, detection.KeypointRCNN])
+def test_same_losses_gradients_and_detections(kind):
+    theirs = small_detector(kind)
+    ours = copy.deepcopy(theirs)
+    assert roi_ops.replace_torchvision_ops(ours) is ours
+    assert type(ours.roi_heads.box_roi_pool) is roi_ops.MultiScaleRoIAlign
+    assert not any(isinstance(each, torchvision.ops.MultiScaleRoIAlign) for each in ours.modules())
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+    inputs = batch()
+    torch.testing.assert_close(
+        losses_gradients_and_detections(ours, *inputs),
+        losses_gradients_and_detections(theirs, *inputs),
+    )
+
+
+def test_every_module_is_swapped_with_its_hooks_but_no_subclass():
+    class Custom(torchvision.ops.RoIPool):
+        pass
+
+    ops = torchvision.ops
+    model = nn.ModuleList(
+        [
+            ops.RoIAlign(2, 0.5, 2, True),
+            ops.RoIPool(2, 0.5),
+            ops.PSRoIAlign(2, 0.5, 2),
+            ops.PSRoIPool(2, 0.5),
+            Custom(2, 1),
+        ]
+    )
+    model[0].register_forward_hook(lambda module, inputs, output: output + 1)
+    inputs = torch.randn(1, 8, 9, 9), torch.tensor([[0, 1.0, 2, 11, 13]])
+    expected = [each(*inputs) for each in model]
+    roi_ops.replace_torchvision_ops(model)
+    assert [type(each) for each in model] == [
+        roi_ops.RoIAlign,
+        roi_ops.RoIPool,
+        roi_ops.PSRoIAlign,
+        roi_ops.PSRoIPool,
+        Custom,
+    ]
+    torch.testing.assert_close([each(*inputs) for each in model], expected)
+
+
+def test_namesakes_from_elsewhere_are_left_alone():
+    model = nn.ModuleList([roi_align.RoIAlign(2, 2), type("RoIPool", (nn.Module,), {})()])
+    before = [(type(each), dict(vars(each))) for each in model]
+    assert [(type(each), vars(each)) for each in roi_ops.replace_torchvision_ops(model)] == before
+
+
+def test_swapped_module_forgets_cached_scales_and_tolerates_names_as_torchvision_does():
+    module = torchvision.ops.MultiScaleRoIAlign(["0", "absent"], 2, 2)
+    fresh = copy.deepcopy(module)
+    features, boxes = {"0": torch.randn(1, 2, 8, 8)}, [torch.tensor([[3.0, 3, 50, 40]])]
+    module(features, boxes, [(32, 32)])
+    roi_ops.replace_torchvision_ops(module)
+    torch.testing.assert_close(
+        module(features, boxes, [(64, 64)]), fresh(features, boxes, [(64, 64)])
+    )

@@ -1,0 +1,154 @@
+"""Direct calls of the native ops are refused, or stay inside their tensors."""
+
+import platform
+
+import pytest
+import torch
+
+import roi_ops
+from roi_ops._backends import choice
+from roi_ops._core.conventions import CENTRE_SIZE_ANGLE, TRAITS, Convention, Mode
+
+from ... import native_builds
+from ...helpers import assert_matches
+
+WINNERS = torch.zeros(3, 4, 2, 2, 2)
+FAULTS = {
+    "no maps": {"maps": []},
+    "too many maps": {"maps": [torch.ones(2, 4, 5, 6)] * 17, "scales": [1.0] * 34},
+    "map of another rank": {"maps": [torch.ones(2, 4, 5)]},
+    "map of other channels": {"maps": [torch.ones(2, 3, 5, 6)]},
+    "empty map": {"maps": [torch.ones(2, 4, 0, 6)]},
+    "map too long": {"maps": [torch.ones(1).expand(2, 4, 5, 2**24 + 1)]},
+    "integer map": {"maps": [torch.ones(2, 4, 5, 6).int()]},
+    "maps of two batches": {
+        "maps": [torch.ones(2, 4, 5, 6), torch.ones(1, 4, 5, 6)],
+        "scales": [1.0] * 4,
+    },
+    "maps of two dtypes": {
+        "maps": [torch.ones(2, 4, 5, 6), torch.ones(2, 4, 5, 6).half()],
+        "scales": [1.0] * 4,
+    },
+    "too few crops": {"crops": torch.ones(2, 4, 2, 2)},
+    "crops without cells": {"crops": torch.ones(3, 4, 0, 2)},
+    "crops of another precision": {"crops": torch.ones(3, 4, 2, 2).double()},
+    "crops of bytes": {"crops": torch.ones(3, 4, 2, 2).byte()},
+    "boxes too narrow": {"boxes": torch.ones(3, 3)},
+    "boxes of half": {"boxes": torch.ones(3, 4).half()},
+    "too few indices": {"indices": torch.zeros(2)},
+    "indices of bytes": {"indices": torch.zeros(3).byte()},
+    "too few levels": {"levels": torch.zeros(2)},
+    "too few scales": {"scales": [1.0]},
+    "unknown convention": {"convention": 99},
+    "negative mode": {"mode": -1},
+    "ratio too large": {"sampling_ratio": 2**32 + 1},
+    "rotated with four columns": {"convention": Convention.ROTATED},
+    "maximum of a crop": {"convention": Convention.CROP, "mode": Mode.MAX},
+    "position-sensitive without its channels": {"mode": Mode.POSITION_SENSITIVE},
+    "indices neither given nor leading": {"indices": None},
+    "volume of a pool": {
+        "maps": [torch.ones(2, 4, 2, 5, 6)],
+        "crops": torch.ones(3, 4, 2, 2, 2),
+        "boxes": torch.ones(3, 6),
+        "scales": [1.0] * 3,
+        "convention": Convention.POOL,
+        "mode": Mode.MAX,
+    },
+}
+MAX = {"mode": Mode.MAX}
+OF_WINNERS = [MAX, {"winners": WINNERS}, {**MAX, "winners": WINNERS[:2]}]
+# For each op: its own arguments, and faults in them.
+PASSES = {
+    "forward": ({"fill": 0.0, "invalid": 0.0, "threshold": None}, [{"threshold": 0.5}]),
+    "locate": ({"winners": WINNERS, **MAX}, [{"mode": Mode.SUM}, {"winners": WINNERS[:2]}]),
+    "box_gradient": (
+        {"result": torch.ones(3, 4)},
+        [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX],
+    ),
+    "spread": (
+        {"forward_map": None},
+        [
+            MAX,
+            {"forward_map": torch.ones(2, 4, 5, 6)},
+            {**MAX, "forward_map": torch.ones(2, 4, 5, 5)},
+        ],
+    ),
+    "spread_atomically": (
+        {"winners": None},
+        [*OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
+    ),
+    "spread_in_order": (
+        {"winners": None, "footprints": torch.zeros(3, 6).int()},
+        [*OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
+    ),
+}
+
+
+def call(name, changes, namespace="_roi_ops_native"):
+    arguments = {
+        "maps": [torch.ones(2, 4, 5, 6)],
+        "crops": torch.ones(3, 4, 2, 2),
+        "boxes": torch.tensor([[1.0, 1, 3, 3]] * 3),
+        "indices": torch.zeros(3),
+        "levels": None,
+        "convention": Convention.ALIGNED,
+        "mode": Mode.SUM,
+        "scales": [1.0, 1.0],
+        "sampling_ratio": 2,
+        "canonical_scale": 0.0,
+        "canonical_octave": 0.0,
+    }
+    arguments |= PASSES[name][0] | changes
+    return getattr(getattr(torch.ops, namespace), name)(arguments.pop("maps"), **arguments)
+
+
+def assert_faults_are_refused(name, namespace):
+    assert call(name, {}, namespace) == -1
+    for fault, changes in (*FAULTS.items(), *enumerate(PASSES[name][1])):
+        with pytest.raises((ValueError, RuntimeError), match="roi_ops: expected"):
+            call(name, changes, namespace)
+            pytest.fail(f"accepted: {fault}")
+
+
+@pytest.mark.parametrize("name", ["forward", "locate", "spread", "box_gradient"])
+def test_malformed_calls_are_refused(cpu_kernels, name):
+    assert_faults_are_refused(name, "_roi_ops_native")
+    assert call(name, {"indices": torch.tensor([1, 2, 7])}) == 1
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("name", ["spread_atomically", "spread_in_order"])
+def test_malformed_calls_of_cudas_own_passes_are_refused(name):
+    torch.ops.load_library(native_builds.cuda_on_host())
+    assert_faults_are_refused(name, "_roi_ops_cuda_on_host")
+
+
+@pytest.mark.parametrize("scale", [float("nan"), float("inf"), -1e38, 0.0])
+def test_any_scale_writes_only_the_crops(cpu_kernels, scale):
+    for convention, (form, flags) in TRAITS.items():
+        canvas = torch.full((5, 6, 4, 4), 7.0)
+        crops = canvas[1:-1, 1:-1, 1:-1, 1:-1]
+        boxes = torch.randn(3, 5 if form == CENTRE_SIZE_ANGLE else 4)
+        changes = {"convention": convention, "scales": [scale] * 2, "crops": crops, "boxes": boxes}
+        mode = next(each for each in range(3) if flags >> each & 1)
+        maps = [torch.ones(2, 16 if mode == Mode.POSITION_SENSITIVE else 4, 5, 6)]
+        rest = {"sampling_ratio": 0, "mode": mode, "maps": maps, "canonical_scale": scale}
+        call("forward", changes | rest)
+        assert crops.abs().max() <= 1.001
+        assert_matches(
+            canvas.sum() - crops.sum(), torch.tensor(7.0 * (canvas.numel() - crops.numel()))
+        )
+
+
+def test_the_vector_kernels_run_where_the_processor_has_them():
+    capability = torch.backends.cpu.get_cpu_capability()
+    if choice.why_portable(torch.device("cpu")) or not capability.startswith("AVX"):
+        pytest.skip(f"needs the CPU library and AVX2; this is {capability} on {platform.machine()}")
+    # Only a fused multiply-add keeps the last bits of a product that the sum then cancels.
+    weight, value = 0.5 + 2**-13, 1 + 2**-13
+    other = -torch.tensor(weight * value / (1 - weight))
+    x = torch.tensor([other, value]).expand(1, 8, 1, 2).contiguous()
+    crops = roi_ops.crop_and_resize(x, torch.tensor([[0, weight] * 2]), torch.zeros(1), 1)
+    first = (other * (1 - weight)).item()
+    assert weight * value != torch.tensor(weight * value).item()
+    assert crops.flatten().tolist() == [torch.tensor(first + weight * value).item()] * 8

@@ -1,0 +1,120 @@
+"""Memory beyond inputs and outputs, from the process's own high-water mark."""
+
+import ctypes
+import platform
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import roi_ops
+from roi_ops._backends import choice
+from roi_ops._backends.portable.engine import PortableBackend
+
+from ..catalog import BY_NAME, some_ops
+from ..helpers import run_python
+from ..native_builds import ROOT
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        platform.libc_ver()[0] != "glibc", reason="reads /proc and trims glibc's heap"
+    ),
+]
+MB = 10**6
+
+
+def resident(field="VmRSS"):
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def extra_bytes(task):
+    torch.set_num_threads(1)
+    before = resident()
+    Path("/proc/self/clear_refs").write_text("5")
+    result = task()
+    return resident("VmHWM") - before - result.nbytes
+
+
+@some_ops("crop", "align", "pool", "precise", "rotated_ratio_2")
+@pytest.mark.parametrize(
+    ("channels", "sides"), [(1, (4200, 4200)), (16, (1100, 1100)), (8, (16, 150_000))]
+)
+def test_scratch_does_not_grow_with_the_map(op, channels, sides, cpu_kernels):
+    x = torch.ones(1, channels, *sides, dtype=torch.bfloat16, requires_grad=True)
+    corners = torch.tensor([[0.0, 0, sides[1], sides[0]], [5, 5, sides[1] / 2, sides[0] / 2]])
+    inputs = op.boxes_from(corners, sides), torch.zeros(2), (16, 40)
+    assert extra_bytes(lambda: op(x, *inputs)) < 64 * MB
+    assert extra_bytes(lambda: torch.autograd.grad(op(x, *inputs).sum(), x)[0]) < 64 * MB
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bool, torch.bfloat16], ids=str)
+def test_no_float_copy_of_the_map(backend, dtype):
+    if backend.emulated or backend.device != "cpu":
+        pytest.skip("measures the CPU back ends")
+    x = torch.ones(2, 4, 4000, 4000, dtype=dtype)
+    rois = torch.tensor([[1.0, 0, 0, 3999, 3999]])
+    with torch.autocast("cpu"):
+        assert extra_bytes(lambda: roi_ops.roi_align(x, rois, 7, 1, 2)) < 64 * MB
+
+
+def test_paste_needs_nothing_beyond_its_output(cpu_kernels):
+    masks, boxes = torch.rand(3, 28, 28), torch.tensor([[0.0, 0, 8000, 4000]] * 3)
+    assert extra_bytes(lambda: roi_ops.paste_masks(masks, boxes, (4000, 8000))) < 8 * MB
+
+
+@pytest.fixture
+def portable(monkeypatch):
+    monkeypatch.setitem(choice.chosen, torch.device("cpu"), PortableBackend())
+
+
+def test_portable_back_end_works_in_bounded_pieces(portable):
+    op = BY_NAME["align"]
+    x, boxes, indices = op.inputs(32, 200, (150, 150))  # 90 MB for each temporary, if done at once
+    x.requires_grad_()
+    assert extra_bytes(lambda: torch.autograd.grad(op(x, boxes, indices).sum(), x)[0]) < 128 * MB
+
+
+def check_portable_bound(name):
+    op = BY_NAME[name]
+    # A large map, large crops, many channels, and many boxes.
+    for case in (1, 2900, 1, 1), (3, 700, 4, 400), (300, 200, 4, 7), (2, 12, 50_000, 2):
+        channels, side, count, size = case
+        x, boxes, indices = op.inputs(channels, count, (side, side))
+        inputs = x.requires_grad_(), boxes, indices, (size, size)
+        crops = op(*inputs)
+        cotangent = torch.ones_like(crops)
+        assert extra_bytes(lambda: op(*inputs)) < 200 * MB, case
+        assert extra_bytes(lambda: torch.autograd.grad(crops, x, cotangent)[0]) < 200 * MB, case
+
+
+@pytest.mark.parametrize("name", ["align", "pool", "rotated"])
+def test_portable_back_end_keeps_its_stated_bound(name):
+    # With a fixed threshold, glibc holds on to no freed tensor.
+    run_python(
+        f"from {__name__} import check_portable_bound; check_portable_bound({name!r})",
+        cwd=ROOT,
+        MALLOC_MMAP_THRESHOLD_="1000000",
+        ROI_OPS_BACKEND="portable",
+    )
+
+
+def test_memory_is_flat_over_100_000_calls():
+    x, rois = torch.ones(1, 8, 9, 9), torch.tensor([[0.0, 1, 1, 7, 7]])
+    leaf = x.clone().requires_grad_()
+
+    def call(count):
+        for i in range(count):
+            if i % 10:
+                roi_ops.roi_align(x, rois, 3)
+            else:
+                roi_ops.multiscale_roi_align(
+                    [leaf], rois, 3, [1.0], levels=rois[:, 0]
+                ).sum().backward()
+
+    call(2000)
+    before = resident()
+    call(100_000)
+    assert resident() - before < 1 * MB  # a leak of one smallest allocation a call is 3 MB

@@ -1,0 +1,69 @@
+"""Thread counts, Python threads and worker processes."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from ..catalog import BY_NAME, every_engine
+from ..helpers import assert_matches, channels_last, with_gradient
+
+
+def everything(op, x, boxes, indices, size):
+    results = with_gradient(lambda x: op(x, boxes, indices, size), x)
+    if op.box_grad:
+        results += with_gradient(lambda b: op(x, b, indices, size, box_grad=True), boxes)
+    return results
+
+
+@every_engine
+@pytest.mark.parametrize(
+    ("channels", "count", "side"), [(1, 1, 150), (3, 40, 9), (70, 1, 30), (70, 40, 5)]
+)
+def test_same_bits_at_any_thread_count_and_in_either_layout(cpu_kernels, op, channels, count, side):
+    size = op.size if op.position_sensitive else (2, side, side)[-op.dims :]
+    x, boxes, indices = op.inputs(channels, count, (4, 90, 70)[-op.dims :])
+    torch.set_num_threads(1)
+    expected = everything(op, x, boxes, indices, size)
+    for threads in (2, 3, 17):
+        torch.set_num_threads(threads)
+        for got, wanted in zip(everything(op, x, boxes, indices, size), expected):
+            assert torch.equal(got, wanted)
+    for got, wanted in zip(everything(op, channels_last(x), boxes, indices, size)[:2], expected):
+        assert torch.equal(got, wanted)
+
+
+def test_calls_from_several_python_threads_agree(backend):
+    torch.set_num_threads(2)
+    jobs = [
+        (op, *op.inputs(20, 9, device=backend.device), op.size)
+        for op in map(BY_NAME.get, ("crop", "align", "pool", "rotated"))
+    ]
+    expected = [everything(*job) for job in jobs]
+    with ThreadPoolExecutor(4) as pool:
+        for i, results in enumerate(pool.map(lambda job: everything(*job), jobs * 5)):
+            for got, wanted in zip(results, expected[i % len(jobs)]):
+                assert_matches(got, wanted)
+
+
+def crop_in_worker(inputs):
+    return BY_NAME["legacy_crop"](*inputs, (64, 64))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["fork", "spawn"] if sys.platform == "linux" else ["spawn"])
+def test_dataloader_workers(start):
+    torch.set_num_threads(2)
+    samples = [BY_NAME["legacy_crop"].inputs(8, 20) for _ in range(3)]
+    expected = [crop_in_worker(each) for each in samples]  # starts the thread pool before the fork
+    loader = DataLoader(
+        samples,
+        None,
+        num_workers=1,
+        collate_fn=crop_in_worker,
+        multiprocessing_context=start,
+        timeout=120,
+    )
+    torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)

@@ -1,0 +1,51 @@
+// The geometry alone, bound for property tests.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <array>
+#include <tuple>
+#include <vector>
+
+#include "geometry/placement.h"
+#include "geometry/rotated.h"
+
+using namespace roi_ops;
+
+// For each cell: its number of samples, and its (pixel, weight) taps.
+static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
+  const auto axis =
+      make_axis<float>(static_cast<Convention>(convention), a, b, length, cells, ratio);
+  std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
+  for (int cell = 0; cell < cells; ++cell) {
+    result[cell].first = cell_run(axis, cell).count;
+    for_each_tap(axis, cell,
+                 [&](int pixel, float weight) { result[cell].second.push_back({pixel, weight}); });
+  }
+  return result;
+}
+
+// The (y, x, weight) taps of a box with one cell, and the bounds that it declares for them.
+static auto rotated_taps(std::array<float, 5> values, std::array<int, 2> lengths, int ratio) {
+  const int cells[2] = {1, 1};
+  const auto box = make_rotated<float>(values.data(), 1, lengths.data(), cells, ratio);
+  std::vector<std::tuple<int, int, float>> taps;
+  for_each_tap(box, 0, 0, [&](int y, int x, float weight) { taps.push_back({y, x, weight}); });
+  const Span rows = span_of(box, true), columns = span_of(box, false);
+  return std::make_tuple(taps, std::make_pair(rows.begin, rows.end),
+                         std::make_pair(columns.begin, columns.end));
+}
+
+// The form and flags of every convention.
+static auto conventions() {
+  std::vector<std::pair<int, unsigned>> rows;
+  for (Traits row; (row = traits_of(static_cast<Convention>(rows.size()))).flags;) {
+    rows.push_back({static_cast<int>(row.form), row.flags});
+  }
+  return rows;
+}
+
+PYBIND11_MODULE(geometry, module) {
+  module.def("conventions", conventions);
+  module.def("axis_taps", axis_taps);
+  module.def("rotated_taps", rotated_taps);
+}

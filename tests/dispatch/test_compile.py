@@ -1,0 +1,105 @@
+"""torch.compile and torch.export."""
+
+import io
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+import roi_ops
+
+from ..catalog import BY_NAME
+from ..helpers import assert_matches, assert_same_function, channels_last, with_gradient
+from ..programs import dynamic_box_count, every_program, some_programs
+
+pytestmark = pytest.mark.slow
+
+
+def check_compiles_once(program, compiler):
+    torch.compiler.reset()
+    compiled = torch.compile(program, fullgraph=True, dynamic=True, backend=compiler)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for count in (13, 7):  # the first unlike any other size, which would be taken for it
+            x, boxes, indices = program.inputs(count=count)
+            assert_same_function(
+                lambda x, rest=(boxes, indices): compiled(x, *rest),
+                lambda x, rest=(boxes, indices): program(x, *rest),
+                x,
+            )
+
+
+@every_program
+def test_compile_is_one_graph_for_any_box_count(program):
+    check_compiles_once(program, "aot_eager")
+
+
+@some_programs("legacy_crop", "align", "pool", "pyramid_module", "paste")
+def test_inductor(program):
+    check_compiles_once(program, "inductor")
+
+
+def test_inductor_with_channels_last_and_box_gradients():
+    torch.compiler.reset()
+    op = BY_NAME["crop"]
+    x, boxes, indices = op.inputs()
+
+    def loss(boxes):
+        return (
+            roi_ops.crop_and_resize(
+                channels_last(x), boxes, indices, 3, box_grad=True, channels_last=True
+            )
+            * 2
+        )
+
+    assert_same_function(torch.compile(loss, fullgraph=True), loss, boxes)
+
+
+@every_program
+def test_export_save_load_and_decompose(program):
+    exported = torch.export.export(program, program.inputs(), dynamic_shapes=dynamic_box_count())
+    stored = io.BytesIO()
+    torch.export.save(exported, stored)
+    stored.seek(0)
+    x, boxes, indices = program.inputs(count=9)
+    expected = with_gradient(lambda x: program(x, boxes, indices), x)
+    for each in (torch.export.load(stored), exported.run_decompositions()):
+        module = each.module()
+        for got, wanted in zip(
+            with_gradient(lambda x, m=module: m(x, boxes, indices), x), expected
+        ):
+            assert_matches(got, wanted)
+
+
+@some_programs("align")
+def test_decomposed_program_never_drops_a_tangent(program):
+    x, *rest = program.inputs()
+    module = torch.export.export(program, (x, *rest)).run_decompositions().module()
+    assert_matches(torch.func.jvp(lambda x: module(x, *rest), (x,), (x,))[1], program(x, *rest))
+    # torch 2.4 refuses the tangent itself, before our check sees it.
+    refusal = "must implement the jvp function" if torch.__version__ < "2.5" else "use torch"
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match=refusal):
+        module(forward_ad.make_dual(x, x), *rest)
+
+
+def test_export_with_a_box_count_that_depends_on_data():
+    class Filtered(torch.nn.Module):
+        def forward(self, x, boxes, indices):
+            keep = boxes[:, 0] > 0
+            return roi_ops.crop_and_resize(x, boxes[keep], indices[keep], 3)
+
+    inputs = BY_NAME["crop"].inputs(count=20)
+    assert_matches(torch.export.export(Filtered(), inputs).module()(*inputs), Filtered()(*inputs))
+
+
+def test_sizes_that_only_the_running_program_knows_are_checked():
+    x, boxes, indices = BY_NAME["crop"].inputs()
+    stored = torch.ops.roi_ops._sample_kernel
+    options = 0, [2, 2], [1.0, 1.0], 0, 0, 0.0, None, False, False, False, [], []
+
+    def crop(x, boxes, indices):
+        return stored([x], boxes, indices, None, *options)
+
+    with pytest.raises(ValueError, match="indices has 4 entries, expected 5"):
+        crop(x, boxes, indices[1:])
+    with pytest.raises(ValueError, match=r"expected sides of 1 to 2\^24"):
+        crop(x[..., :1].expand(-1, -1, -1, 2**24 + 1), boxes, indices)

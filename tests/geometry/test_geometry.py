@@ -1,0 +1,65 @@
+"""Properties of the C++ geometry, called directly."""
+
+import pytest
+
+from roi_ops._core import conventions
+from roi_ops._core.conventions import TRAITS, Convention
+from roi_ops._geometry.axes import AXES
+
+from ..native_builds import geometry_module
+
+pytest.importorskip("pybind11")
+hypothesis = pytest.importorskip("hypothesis")
+given, st = hypothesis.given, hypothesis.strategies
+pytestmark = pytest.mark.toolchain
+
+seeded = hypothesis.settings(max_examples=300, derandomize=True, deadline=None, database=None)
+ANYWHERE = st.one_of(st.floats(-64, 128, width=32), st.floats(width=32))
+FRACTION = st.floats(0, 1, width=32)
+LENGTH, CELLS, RATIO = st.integers(1, 70), st.integers(1, 30), st.sampled_from([0, 1, 2, 9, 1024])
+SEPARABLE = [each for each, (_, flags) in TRAITS.items() if flags & conventions.SEPARABLE]
+
+
+def test_both_tables_have_every_convention_and_agree():
+    numbers = [value for name, value in vars(Convention).items() if name.isupper()]
+    assert numbers == list(TRAITS) == sorted(AXES) == list(range(len(numbers)))
+    assert geometry_module().conventions() == list(TRAITS.values())
+
+
+@pytest.mark.parametrize("convention", SEPARABLE)
+@seeded
+@given(ANYWHERE, ANYWHERE, LENGTH, CELLS, RATIO)
+def test_taps_are_in_range_in_order_and_few(convention, a, b, length, cells, ratio):
+    for samples, taps in geometry_module().axis_taps(convention, a, b, length, cells, ratio):
+        pixels = [pixel for pixel, _ in taps]
+        assert samples <= max(ratio, 2 * length + 18)
+        assert len(taps) <= 2 * samples
+        assert pixels == sorted(set(pixels))
+        assert all(0 <= pixel < length and 0 < abs(weight) <= 2 for pixel, weight in taps)
+
+
+@pytest.mark.parametrize("convention", [each for each in SEPARABLE if each != Convention.PASTE])
+@seeded
+@given(FRACTION, FRACTION, st.integers(8, 70), CELLS, RATIO)
+def test_taps_inside_the_map_sum_to_one(convention, start, extent, length, cells, ratio):
+    a = 1 + start * (length - 6)
+    b = a + 0.5 + extent * (length - 4 - a)
+    if TRAITS[convention][0] == conventions.OUTERMOST_FIRST:  # those that are normalised
+        a, b = a / length, b / length
+    for _, taps in geometry_module().axis_taps(convention, a, b, length, cells, ratio):
+        # Each of up to 1024 additions rounds by at most 2 ** -25.
+        assert sum(weight for _, weight in taps) == pytest.approx(1, abs=1024 * 2**-25)
+
+
+@seeded
+@given(st.tuples(*[ANYWHERE] * 5), st.tuples(LENGTH, LENGTH), st.sampled_from([0, 2]))
+def test_rotated_taps_stay_within_their_bounds(box, lengths, ratio):
+    taps, rows, columns = geometry_module().rotated_taps(box, lengths, ratio)
+    assert rows[0] >= 0 and rows[1] <= lengths[0] and columns[0] >= 0 and columns[1] <= lengths[1]
+    assert all(y in range(*rows) and x in range(*columns) for y, x, _ in taps)
+    assert len(taps) <= 4 * (2 * sum(lengths) + 28) ** 2
+
+
+def test_huge_rotated_box_costs_the_maps_area_not_its_diagonal_squared():
+    taps, _, _ = geometry_module().rotated_taps((1500, 1, 1e5, 1e5, 45), (2, 3000), 0)
+    assert 3000 < len(taps) < 16 * 3 * 3001

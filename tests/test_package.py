@@ -1,0 +1,98 @@
+"""The layers, and what tools see of the package."""
+
+import ast
+import importlib.util
+import inspect
+import re
+import typing
+from pathlib import Path
+
+import pytest
+
+import roi_align
+import roi_ops
+
+ROOT = Path(__file__).parents[1]
+# Each may import itself and those after it. The longest match places a module.
+PYTHON_LAYERS = [
+    "roi_align",
+    "roi_ops.__main__",
+    "roi_ops.compat",
+    "roi_ops",
+    "roi_ops._pyramid",
+    "roi_ops._api",
+    "roi_ops._dispatch",
+    "roi_ops._backends",
+    "roi_ops._backends.portable",
+    "roi_ops._backends.native",
+    "roi_ops._geometry",
+    "roi_ops._core",
+]
+BELOW_THE_ENGINES = {"", "geometry"}
+MAY_INCLUDE = {
+    "torch": {"cpu", "cuda"},
+    "cuda": set(),
+    "cpu": {"cpu/paths", "cpu/plan"},
+    "cpu/paths": {"cpu/plan"},
+    "cpu/plan": {"cpu"},  # only its plain headers, which the engine's entry points are
+    "cpu/simd": {"cpu"},
+    "geometry": set(),
+    "": set(),
+}
+
+
+def layer_of(name):
+    matches = [each for each in PYTHON_LAYERS if f"{name}.".startswith(f"{each}.")]
+    return PYTHON_LAYERS.index(max(matches, key=len))
+
+
+def imports_of(path):
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{each.name}" for each in node.names)
+
+
+def test_imports_point_one_way():
+    edges = [
+        (".".join(path.relative_to(ROOT).with_suffix("").parts), name)
+        for path in ROOT.glob("roi_*/**/*.py")
+        for name in imports_of(path)
+        if name.startswith("roi_")
+    ]
+    assert ("roi_ops._api.call", "roi_ops._dispatch.ops") in edges
+    assert [(user, used) for user, used in edges if layer_of(used) < layer_of(user)] == []
+
+
+def test_includes_point_one_way_and_one_folder_sees_torch():
+    for path in (ROOT / "csrc").rglob("*.*"):
+        folder, text = "/".join(path.relative_to(ROOT / "csrc").parts[:-1]), path.read_text("utf-8")
+        used = {each.rpartition("/")[0] for each in re.findall(r'#include "(.*)"', text)}
+        assert used <= {folder, *MAY_INCLUDE[folder], *BELOW_THE_ENGINES}, path
+        assert folder == "torch" or "<torch/" not in text, path
+
+
+def test_engines_never_name_a_convention():
+    for folder in ("csrc/cpu", "csrc/cuda", "csrc/torch", "roi_ops/_backends"):
+        for path in (ROOT / folder).rglob("*.*"):
+            if path.suffix != ".pyc":
+                assert not re.search(r"Convention(::|\.)\w", path.read_text("utf-8")), path
+
+
+@pytest.mark.parametrize("package", [roi_ops, roi_align], ids=["roi_ops", "roi_align"])
+def test_every_public_name_has_its_source(package):
+    for name in package.__all__:
+        assert re.search(rf"^(class|def) {name}\(", inspect.getsource(getattr(package, name)), re.M)
+
+
+def test_string_options_are_literals():
+    found = {}
+    for name in roi_ops.__all__:
+        for each in inspect.signature(getattr(roi_ops, name)).parameters.values():
+            if isinstance(each.default, str):
+                assert typing.get_origin(each.annotation) is typing.Literal, name
+                found[each.name] = typing.get_args(each.annotation)
+    assert found == {"mode": ("avg", "max"), "method": ("bilinear", "nearest")}
