@@ -50,7 +50,7 @@ struct Vec {
   // Propagates NaN.
   static ROI_INLINE Vec max(Vec x, Vec best) { return if_beats(x, best, x, best); }
 
-  // Writes the transpose of an 8x8 block.
+  // Writes the transpose of an 8x8 square.
   template <class From, class To>
   static ROI_INLINE void transpose(const From* from, int64_t from_pitch, To* to, int64_t to_pitch) {
     for (int row = 0; row < kLanes; ++row) {
