@@ -41,11 +41,10 @@ struct Cpu {
   }
 };
 
-int64_t spread(const BoxArguments& boxes, std::vector<Tensor> gradients, Tensor crops,
-               std::optional<Tensor> forward_map) {
-  ProblemReader call(gradients, crops, ProblemReader::kMaps, boxes);
+int64_t spread(const Arguments& given, std::optional<Tensor> forward_map) {
+  ProblemReader call(given, ProblemReader::kMaps);
   call.read_forward_map(forward_map);
-  for (size_t i = 0; i < gradients.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
+  for (size_t i = 0; i < given.maps.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
   return run(cpu::spread, call.problem);
 }
 

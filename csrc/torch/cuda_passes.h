@@ -23,21 +23,20 @@ struct CudaPasses {
     return kNoFaultyBox;
   }
 
-  static int64_t spread_atomically(const BoxArguments& boxes, std::vector<Tensor> sums,
-                                   Tensor crops, std::optional<Tensor> winners) {
-    ProblemReader call(sums, crops, ProblemReader::kMaps, boxes);
+  static int64_t spread_atomically(const Arguments& given, std::optional<Tensor> winners) {
+    ProblemReader call(given, ProblemReader::kMaps);
     call.read_winners(winners, false);
     require(call.problem.levels[0].map.dtype == call.real(), "float32 or float64 sums to add to");
-    cuda::spread_atomically(call.problem, Device(crops).stream);
+    cuda::spread_atomically(call.problem, Device(given.crops).stream);
     return kNoFaultyBox;
   }
 
-  static int64_t spread_in_order(const BoxArguments& boxes, std::vector<Tensor> gradients,
-                                 Tensor crops, std::optional<Tensor> winners, Tensor footprints) {
-    ProblemReader call(gradients, crops, ProblemReader::kMaps, boxes);
+  static int64_t spread_in_order(const Arguments& given, std::optional<Tensor> winners,
+                                 Tensor footprints) {
+    ProblemReader call(given, ProblemReader::kMaps);
     call.read_winners(winners, false);
     void* const rows = call.rows(footprints, call.problem.crops.count, 6, Dtype::Int32);
-    cuda::spread_in_order(call.problem, static_cast<int32_t*>(rows), Device(crops).stream);
+    cuda::spread_in_order(call.problem, static_cast<int32_t*>(rows), Device(given.crops).stream);
     return kNoFaultyBox;
   }
 

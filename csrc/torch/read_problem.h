@@ -11,13 +11,14 @@
 
 namespace roi_ops {
 
-// What every pass takes, in the order of kBoxArguments. Without `indices`, they lead each row.
-struct BoxArguments {
-  Tensor boxes;
-  std::optional<Tensor> indices, levels;
-  int64_t convention, mode;
-  std::vector<double> scales;
-  int64_t sampling_ratio;
+// What every pass takes. Without `indices`, they lead each row of `boxes`.
+struct Arguments {
+  const std::vector<Tensor>& maps;  // or their gradients
+  const Tensor &crops, &boxes;
+  int64_t convention;
+  const std::vector<double>& scales;
+  int64_t sampling_ratio, mode;
+  const std::optional<Tensor>&indices, &levels;
   double canonical_scale, canonical_octave;
 };
 
@@ -27,16 +28,16 @@ class ProblemReader : public TensorReader {
 
   Problem problem{};
 
-  ProblemReader(const std::vector<Tensor>& maps, const Tensor& crops, Written written,
-                const BoxArguments& arguments, std::optional<double> threshold = {})
-      : TensorReader(crops) {
+  ProblemReader(const Arguments& given, Written written, std::optional<double> threshold = {})
+      : TensorReader(given.crops) {
+    const Tensor& crops = given.crops;
     require(crops.dim() == 4 || crops.dim() == 5, "2-D or 3-D crops");
     const int dims = problem.dims = static_cast<int>(crops.dim()) - 2;
     problem.crops = array(crops, dims + 2, dims, kMaxOutputSide, written == kCrops);
     for (int side : problem.crops.side) require(side > 0, "an output size of at least 1");
-    read_options(arguments);
-    read_levels(maps, arguments.scales, written == kMaps);
-    read_boxes(arguments);
+    read_options(given);
+    read_levels(given.maps, given.scales, written == kMaps);
+    read_boxes(given);
     problem.conversion = threshold ? Conversion::Threshold : Conversion::None;
     problem.threshold = threshold.value_or(0);
     const bool bytes = problem.crops.dtype == Dtype::UInt8;
@@ -81,7 +82,7 @@ class ProblemReader : public TensorReader {
     return a.count == b.count && a.channels == b.channels && std::equal(a.side, a.side + 3, b.side);
   }
 
-  void read_options(const BoxArguments& given) {
+  void read_options(const Arguments& given) {
     problem.convention =
         static_cast<Convention>(std::clamp<int64_t>(given.convention, -1, 1 << 16));
     problem.traits = traits_of(problem.convention);
@@ -123,7 +124,7 @@ class ProblemReader : public TensorReader {
     }
   }
 
-  void read_boxes(const BoxArguments& given) {
+  void read_boxes(const Arguments& given) {
     const Tensor& boxes = given.boxes;
     const int64_t count = problem.crops.count, leading = !given.indices;
     const char* const rows = static_cast<const char*>(data(boxes));

@@ -9,37 +9,41 @@
 namespace roi_ops {
 
 constexpr int64_t kNoFaultyBox = -1;
-constexpr const char* kBoxArguments =
-    "Tensor boxes, Tensor? indices, Tensor? levels, int convention, int mode, float[] scales, "
-    "int sampling_ratio, float canonical_scale, float canonical_octave";
 
+// Python pays for each argument that it passes, so the rare ones come last and have defaults.
 template <class Library>
 void define_passes(Library& library) {
-  for (const char* head : {
-           "forward(Tensor[] maps, Tensor(a!) crops, float fill, float invalid, float? threshold",
-           "locate(Tensor[] maps, Tensor(a!) crops, Tensor(b!) winners",
-           "box_gradient(Tensor[] maps, Tensor crops, Tensor(a!) result",
-           // The CPU's backward pass, then CUDA's two.
-           "spread(Tensor(a!)[] gradients, Tensor crops, Tensor? forward_map",
-           "spread_atomically(Tensor(a!)[] sums, Tensor crops, Tensor? winners",
-           "spread_in_order(Tensor(a!)[] gradients, Tensor crops, Tensor? winners, Tensor(b!) "
-           "footprints",
-       }) {
-    library.def((std::string(head) + ", " + kBoxArguments + ") -> int").c_str());
-  }
+  const auto define = [&](std::string head, const char* tail = "") {
+    head +=
+        ", Tensor boxes, int convention, float[] scales, int sampling_ratio, int mode=0, "
+        "Tensor? indices=None, Tensor? levels=None, float canonical_scale=0.0, "
+        "float canonical_octave=0.0";
+    library.def((head + tail + ") -> int").c_str());
+  };
+  define("forward(Tensor[] maps, Tensor(a!) crops",
+         ", float fill=0.0, bool linear=False, float? threshold=None");
+  define("locate(Tensor[] maps, Tensor(a!) crops", ", *, Tensor(b!) winners");
+  define("box_gradient(Tensor[] maps, Tensor crops", ", *, Tensor(a!) result");
+  // The CPU's backward pass, then CUDA's two.
+  define("spread(Tensor(a!)[] gradients, Tensor crops", ", Tensor? forward_map=None");
+  define("spread_atomically(Tensor(a!)[] sums, Tensor crops", ", Tensor? winners=None");
+  define("spread_in_order(Tensor(a!)[] gradients, Tensor crops",
+         ", Tensor? winners=None, *, Tensor(b!) footprints");
 }
 
-// Gives `pass`, which takes its BoxArguments first, the flat signature of its schema.
+// Gives `pass`, which takes the common Arguments first, the flat signature of its schema.
 template <auto pass>
 struct Flat;
 
-template <class... Own, int64_t (*pass)(const BoxArguments&, Own...)>
+template <class... Own, int64_t (*pass)(const Arguments&, Own...)>
 struct Flat<pass> {
-  static int64_t call(Own... own, Tensor boxes, std::optional<Tensor> indices,
-                      std::optional<Tensor> levels, int64_t convention, int64_t mode,
-                      std::vector<double> scales, int64_t ratio, double scale, double octave) {
-    return pass({boxes, indices, levels, convention, mode, std::move(scales), ratio, scale, octave},
-                std::move(own)...);
+  static int64_t call(std::vector<Tensor> maps, Tensor crops, Tensor boxes, int64_t convention,
+                      std::vector<double> scales, int64_t ratio, int64_t mode,
+                      std::optional<Tensor> indices, std::optional<Tensor> levels, double scale,
+                      double octave, Own... own) {
+    return pass(
+        {maps, crops, boxes, convention, scales, ratio, mode, indices, levels, scale, octave},
+        std::move(own)...);
   }
 };
 
@@ -52,25 +56,23 @@ void implement(Library& library, const char* name) {
 // The passes that every device has. An Engine, made from the crops, runs a Problem on theirs.
 template <class Engine>
 struct CommonPasses {
-  static int64_t forward(const BoxArguments& boxes, std::vector<Tensor> maps, Tensor crops,
-                         double fill, double invalid, std::optional<double> threshold) {
-    ProblemReader call(maps, crops, ProblemReader::kCrops, boxes, threshold);
-    call.problem.fill = fill;
-    call.problem.invalid = invalid;
-    return Engine(crops).forward(call.problem);
+  static int64_t forward(const Arguments& given, double fill, bool linear,
+                         std::optional<double> threshold) {
+    ProblemReader call(given, ProblemReader::kCrops, threshold);
+    call.problem.fill = has(call.problem, kFills) && !linear ? fill : 0;
+    call.problem.invalid = has(call.problem, kNanBoxes) && !linear ? NAN : 0;
+    return Engine(given.crops).forward(call.problem);
   }
 
-  static int64_t locate(const BoxArguments& boxes, std::vector<Tensor> maps, Tensor crops,
-                        Tensor winners) {
-    ProblemReader call(maps, crops, ProblemReader::kCrops, boxes);
+  static int64_t locate(const Arguments& given, Tensor winners) {
+    ProblemReader call(given, ProblemReader::kCrops);
     call.read_winners(winners, true);
-    return Engine(crops).forward(call.problem);
+    return Engine(given.crops).forward(call.problem);
   }
 
-  static int64_t box_gradient(const BoxArguments& boxes, std::vector<Tensor> maps, Tensor crops,
-                              Tensor result) {
-    const ProblemReader call(maps, crops, ProblemReader::kNeither, boxes);
-    return Engine(crops).box_gradient(call.problem, call.box_gradient_rows(result));
+  static int64_t box_gradient(const Arguments& given, Tensor result) {
+    const ProblemReader call(given, ProblemReader::kNeither);
+    return Engine(given.crops).box_gradient(call.problem, call.box_gradient_rows(result));
   }
 
   template <class Library>

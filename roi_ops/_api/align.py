@@ -8,7 +8,7 @@ from torch import Tensor
 from .._core.conventions import Convention, Mode
 from .._core.options import Options
 from . import checks
-from .call import crops_of, planar_options
+from .call import crops_of, planar_options, remembered
 from .checks import PixelBoxes, Size
 from .tracing import traced_whole
 
@@ -21,6 +21,7 @@ def align_convention(aligned: bool) -> int:
     return Convention.ALIGNED if aligned else Convention.UNALIGNED
 
 
+@remembered
 def _align_options(
     dims: int,
     output_size: Size,

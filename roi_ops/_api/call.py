@@ -1,15 +1,31 @@
 """The way of every public function: its options, its checks in order, then the op."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from .._core.conventions import CENTRE_SIZE_ANGLE, Mode
-from .._core.options import Boxes, Options
+from .._core.conventions import CENTRE_SIZE_ANGLE, TRAITS, Mode
+from .._core.options import MAX_MAP_SIDE, Boxes, Options
 from .._dispatch import ops
 from . import checks
+
+_IMMUTABLE = frozenset((int, float, bool, str))
+
+
+def remembered(build: Callable[..., Options]) -> Callable[..., Options]:
+    """A model passes the same few options at every step, so plain ones are checked once."""
+    cached = functools.lru_cache(typed=True)(build)
+
+    def options(*arguments: Any) -> Options:
+        if is_dynamo_compiling() or not _IMMUTABLE.issuperset(map(type, arguments)):
+            return build(*arguments)
+        return cached(*arguments)
+
+    return options
 
 
 def planar_options(
@@ -31,7 +47,7 @@ def planar_options(
 def checked_maps(named: dict[str, Tensor], dims: int) -> list[Tensor]:
     for name, each in named.items():
         checks.feature_map(name, each, dims)
-    maps = list(named.values())
+    maps = [*named.values()]
     if len(maps) == 1:
         return maps
     first_name, first = list(named)[0], maps[0]  # noqa: RUF015 (next does not compile)
@@ -57,7 +73,7 @@ def checked(
     """An op's arguments. `indices` are those that come apart from the boxes, with their name."""
     dims = len(options.size)
     maps = checked_maps(named_maps, dims)
-    count = 5 if options.box_form() == CENTRE_SIZE_ANGLE else 2 * dims
+    count = 5 if TRAITS[options.convention][0] == CENTRE_SIZE_ANGLE else 2 * dims
     if indices is None:
         table, images = checks.pixel_boxes(boxes, count, maps[0])
     else:
@@ -66,9 +82,8 @@ def checked(
     if levels is not None:
         levels = checks.per_box("levels", levels, table.shape[0], maps[0])
     for name, each in named_maps.items():
-        if each.numel() == 0 and table.shape[0] != 0:
-            expected = f"a map that is not empty, as there are {table.shape[0]} boxes"
-            raise checks.wrong_shape(name, each, expected)
+        if is_dynamo_compiling() or type(n := each.numel()) is not int or not 0 < n <= MAX_MAP_SIDE:
+            checks.map_size(name, each, table.shape[0])
         if options.mode == Mode.POSITION_SENSITIVE:
             cells = options.size[0] * options.size[1]
             if each.shape[1] % cells != 0:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from .._core.options import MAX_MAP_SIDE, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO, sum_dtype
 
@@ -75,8 +76,8 @@ def side(name: str, value: Any) -> int:
 
 
 def size(name: str, value: Any, dims: int) -> list[int]:
-    if type(value) is int:
-        return [side(name, value)] * dims
+    if type(value) is int and 1 <= value <= MAX_OUTPUT_SIDE:
+        return [value] * dims
     return [side(name, each) for each in _per_axis(name, value, dims)]
 
 
@@ -88,13 +89,13 @@ def scale(name: str, value: Any) -> float:
 
 
 def scale_per_axis(value: Any, dims: int) -> list[float]:
-    if type(value) is float:
-        return [scale("spatial_scale", value)] * dims
+    if type(value) is float and -math.inf < value < math.inf:
+        return [value] * dims
     return [scale("spatial_scale", each) for each in _per_axis("spatial_scale", value, dims)]
 
 
 def sampling_ratio(value: Any) -> int:
-    value = whole("sampling_ratio", value)
+    value = value if type(value) is int else whole("sampling_ratio", value)
     if value > MAX_SAMPLING_RATIO:
         raise wrong("sampling_ratio", value, f"at most {MAX_SAMPLING_RATIO}, its limit")
     return value if value > 0 else 0
@@ -107,24 +108,32 @@ def option(name: str, value: object, known: dict[str, int]) -> int:
 
 
 def feature_map(name: str, value: Tensor, dims: int) -> None:
-    if tensor(name, value).dim() != dims + 2:
+    if type(value) is not Tensor:
+        tensor(name, value)
+    if value.ndim != dims + 2:
         raise wrong_shape(name, value, "[N, C, H, W]" if dims == 2 else "[N, C, D, H, W]")
     if value.dtype not in _MAP_DTYPES:
         expected = "float64, float32, float16, bfloat16, uint8 or bool"
         raise ValueError(f"{name} has dtype {value.dtype}, expected {expected}")
+
+
+def map_size(name: str, value: Tensor, box_count: int) -> None:
     # Under tracing, a bound on a symbolic size would become a condition of the whole program.
-    if not torch.compiler.is_compiling() and max(value.shape[2:]) > MAX_MAP_SIDE:
+    if not is_compiling() and max(value.shape[2:]) > MAX_MAP_SIDE:
         raise wrong_shape(name, value, f"sides of at most 2^24 = {MAX_MAP_SIDE}, their limit")
+    if value.numel() == 0 and box_count != 0:
+        raise wrong_shape(name, value, f"a map that is not empty, as there are {box_count} boxes")
 
 
 def same_count(name: str, count: int, box_count: int) -> None:
     # Traced counts may be unknown until the program runs; the op checks them then.
-    if not torch.compiler.is_compiling() and count != box_count:
+    if not is_compiling() and count != box_count:
         raise ValueError(f"{name} has {count} entries, expected {box_count}: one for each of boxes")
 
 
 def _box_table(name: str, boxes: Tensor, count: int) -> None:
-    if tensor(name, boxes).dim() != 2 or boxes.shape[1] != count:
+    shape = tensor(name, boxes).shape
+    if len(shape) != 2 or shape[1] != count:
         raise wrong_shape(name, boxes, f"[K, {count}]")
     if boxes.dtype.is_complex:
         raise ValueError(f"{name} has dtype {boxes.dtype}, expected a real one")
@@ -167,9 +176,10 @@ def pixel_boxes(boxes: PixelBoxes, count: int, feature_map: Tensor) -> tuple[Ten
     """From one table with the image index in front, or a table for each image; as in Boxes."""
     dtype = sum_dtype(feature_map.dtype)
     if isinstance(boxes, Tensor):
-        _box_table("boxes", boxes, count + 1)
-        if boxes.dtype == dtype and boxes.device == feature_map.device:
+        shape, usable = boxes.shape, boxes.dtype == dtype and boxes.device == feature_map.device
+        if usable and len(shape) == 2 and shape[1] == count + 1:
             return boxes, None
+        _box_table("boxes", boxes, count + 1)
         return _like(boxes[..., 1:], dtype, feature_map), _readable(boxes.select(1, 0), feature_map)
     if not isinstance(boxes, (list, tuple)):
         raise TypeError(

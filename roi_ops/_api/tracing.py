@@ -6,19 +6,18 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _HOLDS_NO_PROXY = frozenset((torch.Tensor, int, float, bool, str))
-_is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
+_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 
 
 def _find_proxy(values: Any) -> Proxy | None:
     for value in values:
-        if type(value) in _HOLDS_NO_PROXY:
-            continue
         if isinstance(value, Proxy):
             return value
         if isinstance(value, dict):
@@ -33,9 +32,10 @@ def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
     @functools.wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if torch.compiler.is_compiling():
+        if is_dynamo_compiling():
             return function(*args, **kwargs)
-        proxy = _find_proxy((*args, *kwargs.values()))
+        given = (*args, *kwargs.values()) if kwargs else args
+        proxy = None if _HOLDS_NO_PROXY.issuperset(map(type, given)) else _find_proxy(given)
         if proxy is not None:
             node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
             return node

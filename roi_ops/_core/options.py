@@ -57,9 +57,6 @@ class Options(NamedTuple):
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
 
-    def box_form(self) -> int:
-        return TRAITS[self.convention][0]
-
     def empty_values(self) -> tuple[float, float]:
         """What a cell that weighs no pixel holds, and what a non-finite box holds."""
         flags = 0 if self.linear else TRAITS[self.convention][1]

@@ -13,7 +13,7 @@ from .options import Options, sum_dtype
 
 def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
     if not channels_last:
-        return like.new_empty(*shape, dtype=dtype)
+        return like.new_empty(shape, dtype=dtype)
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
 
@@ -34,6 +34,8 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
     channels = feature_map.shape[1]
     if options.mode == Mode.POSITION_SENSITIVE:
         channels //= math.prod(options.size)
+    if options.threshold is None and not options.channels_last and feature_map.is_floating_point():
+        return feature_map.new_empty(box_count, channels, *options.size)  # the quickest form
     shape = (box_count, channels, *options.size)
     return _empty(feature_map, shape, crops_dtype(feature_map, options), options.channels_last)
 

@@ -9,32 +9,25 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 is_profiling = getattr(torch.autograd, "_profiler_enabled", bool)
 
-
-def _transform_is_active() -> bool:
-    return bool(
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._len_torch_function_stack()
-        or torch._C._is_tracing()
-        or forward_ad._current_level >= 0
-    )
-
-
 try:
-    _transform_is_active()
-    _has_storage = torch._C._has_storage
-    _CAN_TELL = True
-except (AttributeError, TypeError):
+    _transforms, _is_tracing = torch._C._are_functorch_transforms_active, torch._C._is_tracing
+    _dispatch_modes = torch._C._len_torch_dispatch_stack
+    _function_modes, _has_storage = torch._C._len_torch_function_stack, torch._C._has_storage
+    _CAN_TELL = isinstance(forward_ad._current_level, int)
+except AttributeError:
     _CAN_TELL = False
 
 
 def is_plain(tensors: Iterable[Tensor | None]) -> bool:
-    if torch.compiler.is_compiling() or not _CAN_TELL or _transform_is_active():
+    if is_dynamo_compiling() or not _CAN_TELL or forward_ad._current_level >= 0:
+        return False
+    if _transforms() or _dispatch_modes() or _function_modes() or _is_tracing():
         return False
     for tensor in tensors:
         if tensor is None:

@@ -76,12 +76,11 @@ class Op:
             if not torch.compiler.is_dynamo_compiling() and _exporting_to_onnx():
                 return self.to_onnx(operands, boxes, options)
             return self.outer(list(operands), *boxes.apart(), *options)
-        if torch.is_grad_enabled():
-            for tensor in (*operands, boxes.coordinates):
-                if tensor.requires_grad:
-                    inputs = boxes.apart() if options.box_grad else boxes
-                    return list(RoiOp.apply(_Call(self, options, True), *inputs, *operands))
-        return self.run(operands, boxes, options)
+        for tensor in (*operands, boxes.coordinates):
+            if tensor.requires_grad and torch.is_grad_enabled():
+                inputs = boxes.apart() if options.box_grad else boxes
+                return list(RoiOp.apply(_Call(self, options, True), *inputs, *operands))
+        return (self.run if is_profiling() else self.compute)(operands, boxes, options)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core.conventions import OUTERMOST_FIRST, SEPARABLE, WHOLE_PIXELS, Mode
+from .._core.conventions import OUTERMOST_FIRST, SEPARABLE, TRAITS, WHOLE_PIXELS, Mode
 from .._core.options import Options
 from .axes import AXES, Axis, Bins, Run, Samples, align_border
 from .taps import Taps, slope_taps, taps_of
@@ -14,7 +14,8 @@ from .taps import Taps, slope_taps, taps_of
 
 def first_end(options: Options, axis: int) -> int:
     """Which coordinate that is; the axis' second end is as many further on as there are axes."""
-    return axis if options.box_form() == OUTERMOST_FIRST else len(options.size) - 1 - axis
+    form, _ = TRAITS[options.convention]
+    return axis if form == OUTERMOST_FIRST else len(options.size) - 1 - axis
 
 
 def taps_per_sample(options: Options) -> int:

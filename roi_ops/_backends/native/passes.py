@@ -10,41 +10,46 @@ from ..._core.options import Boxes, Options
 from ..._core.tensors import empty_crops, empty_winners, zeroed_sums
 
 
-class _NativeBackend:
-    def __init__(self, namespace: str = "_roi_ops_native") -> None:
-        self._ops = getattr(torch.ops, namespace)
-        self._forward = self._ops.forward.default
-
-    @staticmethod
-    def _run(op: Any, own: tuple[Any, ...], boxes: Boxes, options: Options) -> None:
-        """`own` are the op's first arguments, the first of them the maps."""
-        faulty = op(
-            *own,
-            *boxes,
-            options.convention,
+def _run(
+    op: Any, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options, **own: Any
+) -> None:
+    coordinates, indices, levels = boxes
+    arguments: tuple[Any, ...] = options.convention, options.scales, options.sampling_ratio
+    if options.mode or options.canonical_scale or indices is not None or levels is not None:
+        arguments += (
             options.mode,
-            options.scales,
-            options.sampling_ratio,
+            indices,
+            levels,
             options.canonical_scale,
             options.canonical_octave,
         )
-        if faulty >= 0:
-            raise boxes.fault(faulty, own[0])
+    faulty = op(maps, crops, coordinates, *arguments, **own)
+    if faulty >= 0:
+        raise boxes.fault(faulty, maps)
+
+
+class _NativeBackend:
+    def __init__(self, namespace: str = "_roi_ops_native") -> None:
+        self._ops = getattr(torch.ops, namespace)
+        op = self._ops.forward.default
+        self._forward = getattr(op, "_op", op)  # one Python call fewer
 
     def forward(
         self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
     ) -> None:
-        own = maps, crops, *options.empty_values(), options.threshold
-        self._run(self._forward, own, boxes, options)
+        if not options.fill and not options.linear and options.threshold is None:
+            return _run(self._forward, maps, crops, boxes, options)
+        own = {"fill": options.fill, "linear": options.linear, "threshold": options.threshold}
+        _run(self._forward, maps, crops, boxes, options, **own)
 
     def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
         crops = empty_crops(feature_map, len(winners), options)
-        self._run(self._ops.locate.default, ([feature_map], crops, winners), boxes, options)
+        _run(self._ops.locate.default, [feature_map], crops, boxes, options, winners=winners)
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
     ) -> None:
-        self._run(self._ops.box_gradient.default, (maps, crops, result), boxes, options)
+        _run(self._ops.box_gradient.default, maps, crops, boxes, options, result=result)
 
 
 class CpuBackend(_NativeBackend):
@@ -56,7 +61,7 @@ class CpuBackend(_NativeBackend):
         boxes: Boxes,
         options: Options,
     ) -> None:
-        self._run(self._ops.spread.default, (maps, crops, forward_map), boxes, options)
+        _run(self._ops.spread.default, maps, crops, boxes, options, forward_map=forward_map)
 
 
 class CudaBackend(_NativeBackend):
@@ -73,7 +78,10 @@ class CudaBackend(_NativeBackend):
             winners = empty_winners(forward_map, len(crops), options)
             self.locate(forward_map, winners, boxes, options)
         if torch.are_deterministic_algorithms_enabled():
-            own = maps, crops, winners, crops.new_empty((len(crops), 6), dtype=torch.int32)
-            return self._run(self._ops.spread_in_order.default, own, boxes, options)
+            own = {
+                "winners": winners,
+                "footprints": crops.new_empty((len(crops), 6), dtype=torch.int32),
+            }
+            return _run(self._ops.spread_in_order.default, maps, crops, boxes, options, **own)
         with zeroed_sums(maps) as sums:
-            self._run(self._ops.spread_atomically.default, (sums, crops, winners), boxes, options)
+            _run(self._ops.spread_atomically.default, sums, crops, boxes, options, winners=winners)

@@ -59,7 +59,7 @@ MAX = {"mode": Mode.MAX}
 OF_WINNERS = [MAX, {"winners": WINNERS}, {**MAX, "winners": WINNERS[:2]}]
 # For each op: its own arguments, and faults in them.
 PASSES = {
-    "forward": ({"fill": 0.0, "invalid": 0.0, "threshold": None}, [{"threshold": 0.5}]),
+    "forward": ({}, [{"threshold": 0.5}]),
     "locate": ({"winners": WINNERS, **MAX}, [{"mode": Mode.SUM}, {"winners": WINNERS[:2]}]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
