@@ -66,7 +66,7 @@ def count_launches(task: Callable[[], object]) -> Launches:
     launches = Launches()
     passes = {
         name: _recording(launches)(getattr(PortableBackend, name))
-        for name in ("forward", "locate", "spread", "box_gradient")
+        for name in ("forward", "spread", "box_gradient")
     }
     with mock.patch.multiple(PortableBackend, **passes):
         task()

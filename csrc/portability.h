@@ -22,7 +22,9 @@
 #endif
 
 #if defined(__CUDA_ARCH__)
+#define ROI_UNROLL _Pragma("unroll")
 #define ROI_KEEP_ROLLED _Pragma("unroll 1")
 #else
+#define ROI_UNROLL
 #define ROI_KEEP_ROLLED
 #endif

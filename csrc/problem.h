@@ -63,11 +63,8 @@ struct Problem {
   Array crops;  // or their gradient
 
   // Mode::Max: for each element of the crops, the position of the largest sample, or -1. One array
-  // for each axis, all with the same strides.
+  // for each axis, all with the same strides. Or, in the last alone, a whole pixel's number.
   Array winners[3];
-
-  // Mode::Max, backward on the CPU: the map in which to find the winners again.
-  Array forward_map;
 
   int level_count;
   Level levels[kMaxLevels];

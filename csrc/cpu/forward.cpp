@@ -58,7 +58,8 @@ class Forward {
     }
     convert_tile(problem_, tile, size);
     store_tile(toolkit_.crops, tile, out, cells);
-    for (int axis = 3 - problem_.dims; locates && axis < 3; ++axis) {
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!problem_.winners[axis].data) continue;
       store_tile(toolkit_.scratch, tile + (axis + 1) * size,
                  slice.of_crops(problem_.winners[axis], box.number), cells);
     }

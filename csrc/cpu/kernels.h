@@ -87,8 +87,9 @@ struct Sink {
 
 // What a maximum is taken over.
 struct Candidates {
-  int cell_height;    // rows of cells in one slice of the crops
-  bool whole_pixels;  // consecutive ones, in 2-D
+  int cell_height;     // rows of cells in one slice of the crops
+  bool whole_pixels;   // consecutive ones, in 2-D
+  int numbered_width;  // the map's, if winners are the numbers of pixels; else 0
 };
 
 // Kernels for tensors of one dtype. P is the type of the sums.
@@ -101,7 +102,8 @@ struct TensorKernels {
 
   void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile, Destination);
   void (*sum_points)(const Source&, const Point<P>*, int count, P* tile);  // adds to the tile
-  // `winners`, if not null, receives three tiles: the z, y and x of each maximum.
+  // `winners`, if not null, receives three tiles: the z, y and x of each maximum. A number
+  // takes the place of x.
   void (*maximum)(const Source&, const BoxTaps<P>&, const Rect& cells, Candidates, P* tile,
                   P* winners);
   // Adds to sums[2 * axis + end] the slope of <gradient tile, output> to that end of the box.
@@ -110,9 +112,6 @@ struct TensorKernels {
   // The vertical half of a sum: one line for each row of `area`, over its source columns.
   void (*blend_rows)(const Source&, const Runs<P>& rows, const Rect& area, P* lines,
                      int64_t line_pitch, int64_t bytes_ahead);
-  // Adds each element of the gradient tile to the pixels of its cell's first maximum.
-  void (*spread_to_maxima)(const Source&, const BoxTaps<P>&, const Rect& cells, Candidates,
-                           const P* tile, const Sink<P>&);
 };
 
 template <class P>

@@ -2,7 +2,6 @@
 // scratch, visiting the boxes in the plan's order, and writes it once. So there are no atomics,
 // half types are summed in float32, and the bits do not depend on the windows or the thread count.
 #include "cpu/paths/lines.h"
-#include "cpu/paths/row_ring.h"
 #include "cpu/plan/plan.h"
 
 namespace roi_ops::cpu {
@@ -18,11 +17,11 @@ struct Windows {
 };
 
 template <class P>
-Windows cut_into_windows(const Problem& problem, const Array& map, int64_t wanted_rows,
-                         int threads) {
+Windows cut_into_windows(const Problem& problem, const Array& map, int threads) {
   if (element_count(map) == 0) return {};
   // Windows that stay in the cache, but not so flat that most cells straddle two.
   constexpr int64_t kWindowBytes = 1 << 20, kMaxWindowBytes = 16 << 20, kMaxColumns = 4096;
+  constexpr int64_t kFewestRows = 16;
   const Rect all = whole(map);
   Windows cut{};
   cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
@@ -33,7 +32,7 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int64_t wante
       cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0).channels);
   const int64_t row_bytes = cut.columns * pitch * int64_t{sizeof(P)};
   const int64_t rows =
-      std::clamp(wanted_rows, kWindowBytes / row_bytes, kMaxWindowBytes / row_bytes);
+      std::clamp(kFewestRows, kWindowBytes / row_bytes, kMaxWindowBytes / row_bytes);
   const int64_t jobs_per_band = map.count * cut.slices * cut.across;
   const int64_t bands_for_threads =
       threads == 1 ? 1 : divide_up(int64_t{threads} * 4, jobs_per_band);
@@ -117,7 +116,7 @@ class Spreader {
     if (by_lines) {
       for_each_visitor([&](const Box& box) { spread_by_lines(box, slice, sink); });
     } else if (problem_.mode == Mode::Max) {
-      spread_to_maxima(slice, sink);
+      for_each_visitor([&](const Box& box) { spread_to_winners(box, slice, sink); });
     } else if (!has(problem_, kSeparable)) {
       for_each_visitor([&](const Box& box) { spread_by_points(box, slice, sink); });
     } else {
@@ -179,35 +178,56 @@ class Spreader {
     });
   }
 
-  // Finds the maxima again, which is cheaper than storing them.
-  void spread_to_maxima(const Slice& slice, const Sink<P>& sink) {
-    const View map = slice.of_map(problem_.forward_map, visitors_[0]->place.image);
-    const RingShape shape =
-        ring_shape(typename Plan<P>::Range{visitors_.data(), visitors_.data() + visitors_.size()});
-    const bool packs = map.channel_stride != 1 && ring_fits<P>(shape, map.channels);
-    const Source source = packs ? ring_.open(toolkit_.map, map, shape) : map.source();
-    const Candidates candidates = candidates_of(problem_);
-    for_each_visitor([&](const Box& box) {
-      const BoxTaps<P> taps = plan_.taps(box, spare_);
-      const auto pixels_of = [&](int64_t row) {
-        return sampled_rows(taps, row, candidates.cell_height, map.height);
-      };
-      const auto reaches = [&](int64_t row) { return overlap(pixels_of(row), sink.window); };
-      for_each_stretch(slice.cells.top, slice.cells.bottom, kTileCells, reaches,
-                       [&](int64_t top, int64_t bottom, bool reach) {
-                         if (!reach) return;
-                         for (int64_t row = top; packs && row < bottom; ++row) {
-                           const Rect pixels = pixels_of(row);
-                           for (int64_t y = pixels.top; y < pixels.bottom; ++y) ring_.need(y);
-                         }
-                         for_each_tile({top, bottom, slice.cells.left, slice.cells.right},
-                                       [&](const Rect& cells) {
-                                         (packs ? toolkit_.scratch : toolkit_.map)
-                                             .spread_to_maxima(source, taps, cells, candidates,
-                                                               load_gradient(box, slice, cells),
-                                                               sink);
-                                       });
-                       });
+  void spread_to_winners(const Box& box, const Slice& slice, const Sink<P>& sink) {
+    const BoxTaps<P> taps = plan_.taps(box, spare_);
+    const int height = problem_.levels[0].map.side[kHeight];
+    const auto reaches = [&](int64_t row) {
+      return overlap(sampled_rows(taps, row, problem_.crops.side[kHeight], height), sink.window);
+    };
+    for_each_stretch(slice.cells.top, slice.cells.bottom, kTileCells, reaches,
+                     [&](int64_t top, int64_t bottom, bool reach) {
+                       if (!reach) return;
+                       for_each_tile({top, bottom, slice.cells.left, slice.cells.right},
+                                     [&](const Rect& cells) { award(box, slice, cells, sink); });
+                     });
+  }
+
+  void award(const Box& box, const Slice& slice, const Rect& cells, const Sink<P> sink) {
+    const int64_t size = area_of(cells) * sink.pitch;
+    const P* const gradient = load_gradient(box, slice, cells);
+    P* const winners = scratch_.transposed.get(3 * size);
+    for (int axis = 0; axis < 3; ++axis) {
+      const Array& kept = problem_.winners[axis];
+      if (!kept.data) continue;
+      load_tile(toolkit_.scratch, slice.of_crops(kept, box.number), cells, winners + axis * size,
+                bytes_between(kept, box.number, next_box_));
+    }
+    const auto for_each_element = [&](auto visit) {
+      for (int64_t cell = 0; cell < size; cell += sink.pitch) {
+        for (int64_t lane = 0; lane < slice.channels; ++lane) visit(cell + lane, sink.data + lane);
+      }
+    };
+    const Rect window = sink.window;
+    const int* side = problem_.levels[0].map.side;
+    if (winners_are_numbers(problem_) && width_of(window) == side[kWidth]) {
+      const P first = static_cast<P>(window.top * side[kWidth]),
+              count = static_cast<P>(area_of(window));
+      return for_each_element([=](int64_t at, P* sums) {
+        const P pixel = winners[kWidth * size + at] - first;
+        if (pixel >= 0 && pixel < count)
+          sums[static_cast<int64_t>(pixel) * sink.pitch] += gradient[at];
+      });
+    }
+    for_each_element([&](int64_t at, P* sums) {
+      Winner<P> winner;
+      for (int axis = 0; axis < 3; ++axis)
+        winner.position[axis] = problem_.winners[axis].data ? winners[axis * size + at] : 0;
+      for_each_tap(problem_, winner, [&](int z, int y, int x, P weight) {
+        const int64_t row = int64_t{z} * side[kHeight] + y;
+        if (!overlap({row, row + 1, x, x + 1}, window)) return;
+        sums[((row - window.top) * width_of(window) + x - window.left) * sink.pitch] +=
+            weight * gradient[at];
+      });
     });
   }
 
@@ -288,7 +308,6 @@ class Spreader {
   std::vector<const Box*> visitors_;
   int64_t next_box_ = 0;
   TapTable<P> spare_;
-  RowRing<P> ring_;
   Scratch<P> sums_;
   LineScratch<P> scratch_;
 };
@@ -301,18 +320,10 @@ void spread_as(const Problem& problem, const InstructionSet& kernels, Threads th
   for (int level = 0; level < problem.level_count; ++level)
     work += element_count(problem.levels[level].map);
   threads = threads_for(threads, work);
-  int64_t wanted_rows = 16;
-  if (problem.mode == Mode::Max) {  // every window that a cell reaches searches all of it again
-    for (const auto* box : plan.live()) {
-      wanted_rows =
-          std::max(wanted_rows, 2 * height_of(box->footprint.rect) / whole(problem.crops).bottom);
-    }
-  }
   Windows cuts[kMaxLevels];
   int64_t jobs = 0;
   for (int level = 0; level < problem.level_count; ++level) {
-    cuts[level] =
-        cut_into_windows<P>(problem, problem.levels[level].map, wanted_rows, threads.count);
+    cuts[level] = cut_into_windows<P>(problem, problem.levels[level].map, threads.count);
     jobs += cuts[level].jobs;
   }
   // Threads claim neighbouring jobs together, or they would queue on the same fresh pages.

@@ -8,6 +8,12 @@ namespace roi_ops::cuda {
 
 using Stream = void*;
 
+// What the launch plans need to know of a GPU.
+struct Card {
+  int multiprocessors, l2_bytes;
+  bool adds_vectors;  // one atomic adds four floats
+};
+
 // Writes problem.crops, and problem.winners if present.
 void forward(const Problem& problem, Stream stream);
 

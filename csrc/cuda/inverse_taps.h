@@ -7,10 +7,10 @@
 namespace roi_ops::cuda {
 
 // For up to 32 cells along an axis.
-template <class P, int kPixels>
+template <class P, int kPixels, int kCells>
 struct InverseTaps {
-  uint32_t cells[kPixels];  // a bit for each cell that weighs the pixel
-  P weights[kPixels][33];   // padded against bank conflicts
+  uint32_t cells[kPixels];         // a bit for each cell that weighs the pixel
+  P weights[kPixels][kCells + 1];  // an odd pitch, against bank conflicts
 
   ROI_DEVICE void clear(int pixel) {
     if (pixel < kPixels) cells[pixel] = 0;
@@ -25,6 +25,7 @@ struct InverseTaps {
   // In rising order of cell.
   template <class Visit>
   ROI_DEVICE void for_each_cell(int pixel, Visit visit) const {
+    ROI_KEEP_ROLLED
     for (uint32_t rest = cells[pixel]; rest; rest &= rest - 1) {
       const int cell = __ffs(rest) - 1;
       visit(cell, weights[pixel][cell]);

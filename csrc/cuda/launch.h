@@ -14,13 +14,13 @@
 #include <algorithm>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 // Bad indices must stop the kernel in release builds too.
 #undef NDEBUG
 #include <assert.h>
 
 #define ROI_DEVICE __device__ __forceinline__
-#define ROI_UNROLL _Pragma("unroll")
 #define ROI_DEVICE_ASSERT(condition) assert(condition)
 #define ROI_GLOBAL(Kernel) __global__ __launch_bounds__(Kernel::kThreads, Kernel::kResident)
 #define ROI_SHARED_MEMORY(Type, name) __shared__ Type name
@@ -37,6 +37,61 @@ constexpr int64_t kMaxBlocks = 0x7fffffff;
 
 // One 16-byte load.
 ROI_DEVICE uint4 load_16_bytes(const void* from) { return __ldg(static_cast<const uint4*>(from)); }
+
+// Tells the compiler that no store of the kernel changes it, so that loads may pass stores.
+template <class T>
+ROI_DEVICE T load_global(const T* from) {
+  if constexpr (std::is_class_v<T>) {
+    return {__ldg(&from->bits)};
+  } else {
+    return __ldg(from);
+  }
+}
+
+// Keeps the compiler from holding what it has read of shared memory in registers.
+template <class T>
+ROI_DEVICE const T& afresh(const T& value) {
+  asm volatile("" ::: "memory");
+  return value;
+}
+
+// In 16-byte stores, or one smaller.
+template <class T, class Vector>
+ROI_DEVICE void store_vector(T* to, const Vector& values) {
+  if constexpr (sizeof values % 16 == 0) {
+    uint4 parts[sizeof values / 16];
+    memcpy(parts, &values, sizeof values);
+    ROI_UNROLL
+    for (size_t i = 0; i < sizeof values / 16; ++i) reinterpret_cast<uint4*>(to)[i] = parts[i];
+  } else {
+    *reinterpret_cast<Vector*>(to) = values;
+  }
+}
+
+template <class P>
+ROI_DEVICE void atomic_add(P* to, P amount) {
+  __builtin_assume(__isGlobal(to));
+  atomicAdd(to, amount);
+}
+
+// To 16 aligned bytes.
+ROI_DEVICE void atomic_add_4(float* to, float a, float b, float c, float d) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+  atomicAdd(reinterpret_cast<float4*>(to), make_float4(a, b, c, d));
+#else
+  atomic_add(to, a), atomic_add(to + 1, b), atomic_add(to + 2, c), atomic_add(to + 3, d);
+#endif
+}
+
+// If a query fails, so does the launch that follows.
+inline Card current_card() {
+  int device = 0, multiprocessors = 1, l2_bytes = 0, major = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  return {multiprocessors, l2_bytes, major >= 9};
+}
 
 template <class... Arguments>
 void launch_grid(void (*function)(Arguments...), int64_t blocks, int threads, Stream stream,
@@ -59,8 +114,8 @@ ROI_GLOBAL(Kernel)
 void run_jobs(ROI_PARAMETER Problem problem, ROI_PARAMETER Kernel kernel, int64_t jobs) {
   ROI_SHARED_MEMORY(typename Kernel::Shared, shared);
   for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
+    if (job != blockIdx.x) __syncthreads();
     kernel.run(problem, shared, job);
-    __syncthreads();
   }
 }
 

@@ -1,166 +1,222 @@
 // The fast backward pass: the forward pass' mirror, with atomic adds.
 //
-// Atomics are what it costs. Where a tile's cells crowd a small window, threads take the window's
-// pixels in place of the cells, and each pixel gets one atomic add in place of one for every tap.
+// Atomics are what it costs. Unless a tile's taps lie far apart, threads take the pixels of its
+// footprint in place of its cells, and each pixel gets one atomic add in place of one for every
+// tap.
 #include "cuda/inverse_taps.h"
-#include "cuda/tile.h"
+#include "cuda/lanes.h"
 
 namespace roi_ops::cuda {
 namespace {
 
-template <class P, Kind kind>
-struct SpreadKernel {
-  static constexpr int kLanes = kStridedLanes;
+// How a thread's lanes lie in the gradient. Where channels are adjacent but one atomic adds only
+// one number, lanes are dealt out, so that a warp's atomic still fills its transactions.
+enum class LaneForm { Apart, Dealt, Vector };
+
+template <class P, int kLanes>
+struct Adder {
+  P* data;
+  int64_t lane_stride;
+  int lanes;
+  LaneForm form;
+
+  template <Kind kind>
+  ROI_DEVICE Adder(const Tile<P, kind>& tile, const Item& item, LaneForm form_)
+      : lanes(item.lanes), form(form_) {
+    data = static_cast<P*>(tile.map().data) + tile.map_offset(item, lane_stride);
+  }
+
+  ROI_DEVICE void operator()(int64_t offset, const Lanes<P, kLanes>& amounts, P weight = 1) const {
+    const P* of = amounts.of;
+    P* to = data + offset;
+    if constexpr (sizeof(P) == 4 && kLanes == 4) {
+      if (form == LaneForm::Vector)
+        return atomic_add_4(to, of[0] * weight, of[1] * weight, of[2] * weight, of[3] * weight);
+    }
+    ROI_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane, to += lane_stride) {
+      if (lane == 0 || lane < lanes) atomic_add(to, of[lane] * weight);
+    }
+  }
+};
+
+// An item's lanes of the crops' gradient. A missing lane reads the last one again.
+template <int kLanes, class P, Kind kind>
+ROI_DEVICE Lanes<P, kLanes> load_item(const Tile<P, kind>& tile, const Item& item) {
+  const Array& crops = tile.problem.crops;
+  Lanes<P, kLanes> values;
+  with_element<P>(crops, tile.offset_in(crops, item), [&](const auto* from) {
+    ROI_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane)
+      values.of[lane] = widen(from[min(lane, item.lanes - 1) * item.step * crops.channel_stride]);
+  });
+  return values;
+}
+
+template <int kLanes, class P, Kind kind>
+ROI_DEVICE void add_by_cell(const Tile<P, kind>& tile, LaneForm form) {
+  const Array& map = tile.map();
+  tile.template for_each_item<kLanes>(form == LaneForm::Dealt, [&](const Item& item) {
+    const Adder<P, kLanes> add(tile, item, form);
+    const Lanes<P, kLanes> gradient = load_item<kLanes>(tile, item);
+    if constexpr (kind == Kind::Winners) {
+      const Array& like = tile.problem.winners[kWidth];
+      const int64_t first = tile.offset_in(like, item), step = item.step * like.channel_stride;
+      Winner<P> winners[kLanes];
+      ROI_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane)
+        winners[lane] = winner_at<P>(tile.problem, first + min(lane, item.lanes - 1) * step);
+      ROI_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (lane >= item.lanes) break;
+        for_each_tap(tile.problem, winners[lane], [&](int z, int y, int x, P weight) {
+          atomic_add(add.data + lane * add.lane_stride + pixel_offset(map, z, y, x),
+                     weight * gradient.of[lane]);
+        });
+      }
+    } else if (!tile.has_all_taps()) {
+      tile.walk_pixels(item, [&](int64_t offset, P weight) { add(offset, gradient, weight); });
+    } else {
+      const TileTaps<P> columns = tile.taps(kWidth, item.local[kWidth]);
+      tile.for_each_kept_row(item, [&](int64_t row, P row_weight) {
+        ROI_KEEP_ROLLED
+        for (int i = 0; i < columns.count; ++i) {
+          const TileTap<P> tap = columns.taps[i];
+          add(row + tap.pixel * map.stride[kWidth], gradient, row_weight * tap.weight);
+        }
+      });
+    }
+  });
+}
+
+template <class P, Kind kind, int kLanes>
+struct CellSpreadKernel {
+  using Shared = TileMemory<P>;
   static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident = sizeof(P) == 4 && kind == Kind::Separable ? 4 : 3;
-  static constexpr int kWindowSide = sizeof(P) == 4 ? 40 : 16;
+  static constexpr int kResident = resident_blocks(sizeof(P) == 8         ? 128
+                                                   : kind == Kind::Points ? 80
+                                                                          : 64,
+                                                   kThreads);
+
+  Tiling tiling;
+  LaneForm form;
+
+  ROI_DEVICE void run(const Problem& problem, Shared& memory, int64_t job) const {
+    const Tile<P, kind> tile{problem, tiling, memory};
+    tile.start(job, kLanes);
+    if (tile.is_live()) add_by_cell<kLanes>(tile, form);
+  }
+};
+
+// For 2-D sums.
+template <class P>
+struct PixelSpreadKernel {
+  using OwnTile = Tile<P, Kind::Separable>;
+  static constexpr int kLanes = 4;
+  using Sums = Lanes<P, kLanes>;
+  static constexpr int kThreads = kTileThreads;
+  static constexpr int kResident = resident_blocks(sizeof(P) == 8 ? 128 : 80, kThreads);
+  static constexpr int kItems = 400, kSpan = 48, kSide = 16;
 
   struct Shared {
     TileMemory<P> tile;
-    InverseTaps<P, kWindowSide> inverse[2];  // rows, columns
-  };
-
-  struct Window {
-    Span rows, columns;
-    bool used;
+    InverseTaps<P, kSpan, kSide> inverse[2];  // rows, columns
+    Sums gradient[kItems + kMaxGroups];       // [group][cell], with an odd pitch
   };
 
   Tiling tiling;
+  LaneForm form;
 
   ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t job) const {
     shared.inverse[0].clear(thread_index());
     shared.inverse[1].clear(thread_index());
-    const Tile<P, kind> tile(problem, tiling, shared.tile, job);
-    if (!tile.is_live()) return;
-    const Window window = invert_taps(tile, shared);
-    for (int64_t channel = tile.first_channel; channel < tile.end_channel;
-         channel += tiling.chunk.divisor) {
-      tile.for_each_staged(
-          channel, [&](P& value, int64_t at) { value = load_element<P>(problem.crops, at); });
-      __syncthreads();
-      if (window.used) {
-        add_by_pixel(tile, shared, window, channel);
-      } else {
-        tile.template for_each_item<kLanes, false>(
-            tile.channels_from(channel),
-            [&](const Item& item) { add_by_cell(tile, channel, item); });
-      }
-      __syncthreads();
-    }
-  }
-
-  static ROI_DEVICE Span span_of(const Tile<P, kind>& tile, int axis, int& taps) {
-    Span span{kMaxMapSide, 0};
-    taps = 0;
-    for (int local = 0; local < tile.tiling.side[axis].divisor; ++local) {
-      const int count = tile.memory.tap_counts[axis][local],
-                first = local * tile.tiling.tap_pitch[axis];
-      if (count == 0) continue;
-      span.include(tile.memory.taps[axis][first].pixel);
-      span.include(tile.memory.taps[axis][first + count - 1].pixel);
-      taps += count;
-    }
-    return span;
-  }
-
-  // Every thread reaches the same verdict. The barrier after staging publishes the taps.
-  static ROI_DEVICE Window invert_taps(const Tile<P, kind>& tile, Shared& shared) {
-    if (kind != Kind::Separable || !tile.has_all_taps) return {};
-    if (tile.problem.dims != 2 || tile.problem.mode != Mode::Sum) return {};
-    int row_taps, column_taps;
-    const Span rows = span_of(tile, kHeight, row_taps),
-               columns = span_of(tile, kWidth, column_taps);
+    const OwnTile tile{problem, tiling, shared.tile};
+    tile.start(job, kLanes);
+    const Span rows = tile.memory.spans[kHeight], columns = tile.memory.spans[kWidth];
     const int height = rows.end - rows.begin, width = columns.end - columns.begin;
-    if (height <= 0 || width <= 0 || height > kWindowSide || width > kWindowSide) return {};
-    if (height * width >= row_taps * column_taps) return {};
-    const int which = thread_index() / kTileSide, local = thread_index() % kTileSide;
-    if (which < 2 && local < tile.tiling.side[kHeight + which].divisor) {
-      tile.for_each_kept_tap(kHeight + which, local, [&](int pixel, P weight) {
-        shared.inverse[which].add(pixel - (which ? columns.begin : rows.begin), local, weight);
-      });
+    if (height <= 0 || width <= 0) return;
+    // The atomics of neighbouring pixels share transactions, so each costs less than a cell's.
+    const int* most = tile.memory.most_taps;
+    if (height > kSpan || width > kSpan || !tile.has_all_taps() ||
+        height * width > 4 * most[kHeight] * most[kWidth] * tiling.cells.divisor) {
+      return add_by_cell<kLanes>(tile, form);
     }
-    return {rows, columns, true};
-  }
+    stage_gradient(tile, shared);
+    invert_taps(tile, shared);
+    __syncthreads();
 
-  static ROI_DEVICE void add_by_pixel(const Tile<P, kind>& tile, const Shared& shared,
-                                      const Window& window, int64_t channel) {
-    const Array& map = tile.map();
-    const int channels = tile.channels_from(channel), groups = tile.tiling.groups.divisor;
-    const unsigned width = window.columns.end - window.columns.begin;
-    const unsigned pixels = (window.rows.end - window.rows.begin) * width;
-    const int tile_width = tile.tiling.side[kWidth].divisor;
-    const bool channels_first = map.channel_stride == 1;
-    P* const corner = static_cast<P*>(map.data) +
-                      channel_offset(map, tile.memory.place.image, channel) +
-                      pixel_offset(map, 0, window.rows.begin, window.columns.begin);
-    for (unsigned n = thread_index(); n < pixels * groups; n += kThreads) {
-      const unsigned run = channels_first ? groups : pixels, outer = n / run,
-                     inner = n - outer * run;
-      const int group = channels_first ? inner : outer, pixel = channels_first ? outer : inner;
-      const int y = pixel / width, x = pixel - y * width;
-      P sums[kLanes] = {};
+    const Divisor across = Divisor::of(width), pixels = Divisor::of(height * width);
+    ROI_KEEP_ROLLED
+    for (int n = thread_index(); n < pixels.divisor * tiling.groups; n += kThreads) {
+      int group = n;
+      const int inner = tiling.side_by_side.take(group);
+      int y = pixels.take(group);
+      const int x = across.take(y);
+      group += inner;  // one of the two is 0
+      const Item item = tile.template item_at<kLanes>(0, group, form == LaneForm::Dealt);
+      if (item.lanes <= 0 || !shared.inverse[0].cells[y] || !shared.inverse[1].cells[x]) continue;
+      const Sums* gradient = shared.gradient + group * (tiling.cells.divisor | 1);
+      Sums sums{};
       shared.inverse[0].for_each_cell(y, [&](int row, P weight_y) {
         shared.inverse[1].for_each_cell(x, [&](int column, P weight_x) {
-          ROI_UNROLL
-          for (int lane = 0; lane < kLanes; ++lane) {
-            const P gradient = tile.staged(group + lane * groups, row * tile_width + column);
-            sums[lane] = fma(gradient, weight_y * weight_x, sums[lane]);
-          }
+          sums.add(gradient[row * tile.side(kWidth) + column], weight_y * weight_x);
         });
       });
-      ROI_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const int c = group + lane * groups;
-        if (c >= channels || sums[lane] == 0) continue;
-        atomicAdd(corner + c * map.channel_stride + pixel_offset(map, 0, y, x), sums[lane]);
-      }
+      Adder<P, kLanes>(tile, item, form)(
+          pixel_offset(tile.map(), 0, rows.begin + y, columns.begin + x), sums);
     }
   }
 
-  static ROI_DEVICE void add_by_cell(const Tile<P, kind>& tile, int64_t channel, const Item& item) {
-    const Array& map = tile.map();
-    int64_t lane_stride;
-    P* const sums = static_cast<P*>(map.data) + tile.map_offset(channel, item, lane_stride);
-    if constexpr (kind == Kind::Max) {
-      for (int lane = 0; lane < item.lanes; ++lane) {
-        const int c = item.first + lane * item.step;
-        walk_winner<P>(tile.problem, map, tile.box, channel + c, item.cell,
-                       [&](int z, int y, int x, P weight) {
-                         atomicAdd(sums + lane * lane_stride + pixel_offset(map, z, y, x),
-                                   weight * tile.staged(c, item.index));
-                       });
-      }
-    } else {
-      P gradient[kLanes];
-      ROI_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane)
-        gradient[lane] = tile.staged(item.first + lane * item.step, item.index);
-      const auto add = [&](int64_t offset, P weight) {
-        ROI_UNROLL
-        for (int lane = 0; lane < kLanes; ++lane) {
-          if (lane < item.lanes)
-            atomicAdd(sums + lane * lane_stride + offset, weight * gradient[lane]);
-        }
-      };
-      if (kind == Kind::Points || !tile.has_all_taps) return tile.walk_pixels(item, add);
-      tile.for_each_kept_row(item, [&](int64_t row, P row_weight) {
-        tile.for_each_kept_tap(kWidth, item.local[kWidth], [&](int x, P weight) {
-          add(row + x * map.stride[kWidth], row_weight * weight);
-        });
-      });
+  ROI_DEVICE void stage_gradient(const OwnTile& tile, Shared& shared) const {
+    const bool groups_first = tile.problem.crops.channel_stride == 1;
+    const Divisor run = groups_first ? Divisor::of(tiling.groups) : tiling.cells;
+    ROI_KEEP_ROLLED
+    for (int n = thread_index(); n < tiling.cells.divisor * tiling.groups; n += kThreads) {
+      int outer = n;
+      const int inner = run.take(outer);
+      const int cell = groups_first ? outer : inner, group = groups_first ? inner : outer;
+      const Item item = tile.template item_at<kLanes>(cell, group, form == LaneForm::Dealt);
+      if (item.lanes > 0)
+        shared.gradient[group * (tiling.cells.divisor | 1) + cell] = load_item<kLanes>(tile, item);
     }
+  }
+
+  // On the last warp, which has the least to stage.
+  static ROI_DEVICE void invert_taps(const OwnTile& tile, Shared& shared) {
+    const int number = kThreads - 1 - thread_index(), which = number / kSide,
+              local = number % kSide;
+    if (which >= 2 || local >= tile.side(kHeight + which)) return;
+    const TileTaps<P> run = tile.taps(kHeight + which, local);
+    const int begin = tile.memory.spans[kHeight + which].begin;
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < run.count; ++i)
+      shared.inverse[which].add(run.taps[i].pixel - begin, local, run.taps[i].weight);
   }
 };
 
 template <class P>
 void spread_as(const Problem& problem, Stream stream) {
-  const Tiling tiling = plan_tiles(problem, kStridedLanes);
-  const auto run = [&](auto kernel) { launch(problem, kernel, tiling.jobs, stream); };
-  switch (kind_of(problem)) {
-    case Kind::Separable: return run(SpreadKernel<P, Kind::Separable>{tiling});
-    case Kind::Points: return run(SpreadKernel<P, Kind::Points>{tiling});
-    case Kind::Max: return run(SpreadKernel<P, Kind::Max>{tiling});
-  }
+  constexpr int kLanes = 4;
+  const bool adjacent = channels_adjacent(problem.levels[0].map);
+  const bool vectors = sizeof(P) == 4 && problem.mode == Mode::Sum && current_card().adds_vectors &&
+                       maps_have_vectors(problem, kLanes);
+  const LaneForm form = vectors ? LaneForm::Vector : adjacent ? LaneForm::Dealt : LaneForm::Apart;
+  const auto run = [&](auto kernel, TileLimits limits) {
+    kernel.tiling = plan_tiles(problem, limits);
+    kernel.form = form;
+    launch(problem, kernel, kernel.tiling.jobs, stream);
+  };
+  if (problem.mode == Mode::Max) return run(CellSpreadKernel<P, Kind::Winners, kLanes>{}, {kLanes});
+  if (!has(problem, kSeparable)) return run(CellSpreadKernel<P, Kind::Points, kLanes>{}, {kLanes});
+  if (problem.mode == Mode::PositionSensitive || problem.crops.channels == 1)
+    return run(CellSpreadKernel<P, Kind::Separable, 1>{}, {1});
+  if (problem.dims != 2 || problem.crops.channels < kLanes)
+    return run(CellSpreadKernel<P, Kind::Separable, kLanes>{}, {kLanes});
+  using Kernel = PixelSpreadKernel<P>;
+  const int64_t groups =
+      adjacent ? std::min<int64_t>(divide_up(problem.crops.channels, kLanes), 8) : 1;
+  run(Kernel{}, {kLanes, Kernel::kSide,
+                 Kernel::kItems / static_cast<int>(std::max<int64_t>(groups, 1)), Kernel::kItems});
 }
 
 }  // namespace

@@ -31,14 +31,20 @@ ROI_SHARED P coordinate(const Problem& problem, int64_t box, int which) {
       problem.boxes)[box * problem.box_stride + which * problem.coordinate_stride];
 }
 
-ROI_SHARED double value_for(const PerBox& values, int64_t box) {
+// In integers, since most GPUs are slow at float64. A fraction or a huge value gives -2.
+template <class T>
+ROI_SHARED int64_t whole_number(T value) {
+  return value == floor(value) && fabs(value) < T(1e18) ? static_cast<int64_t>(value) : -2;
+}
+
+ROI_SHARED int64_t value_for(const PerBox& values, int64_t box) {
   const int64_t at = box * values.stride;
   if (!values.data) return 0;
   switch (values.dtype) {
     case Dtype::Int32: return static_cast<const int32_t*>(values.data)[at];
-    case Dtype::Int64: return static_cast<double>(static_cast<const int64_t*>(values.data)[at]);
-    case Dtype::Float32: return static_cast<const float*>(values.data)[at];
-    default: return static_cast<const double*>(values.data)[at];
+    case Dtype::Int64: return static_cast<const int64_t*>(values.data)[at];
+    case Dtype::Float32: return whole_number(static_cast<const float*>(values.data)[at]);
+    default: return whole_number(static_cast<const double*>(values.data)[at]);
   }
 }
 
@@ -61,21 +67,20 @@ ROI_SHARED int level_by_area(const Problem& problem, int64_t box) {
 
 template <class P>
 ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
-  const double image = value_for(problem.indices, box), level = value_for(problem.box_levels, box);
-  const auto among = [](double value, int64_t count) {
-    return value == floor(value) && value >= 0 && value < static_cast<double>(count);
-  };
+  // Everything is read before anything is decided, so that a GPU waits for memory once.
+  P zero = 0;
+  ROI_UNROLL
+  for (int which = 0; which < 6; ++which)
+    zero += which < coordinate_count(problem) ? 0 * coordinate<P>(problem, box, which) : 0;
+  const int64_t image = value_for(problem.indices, box), level = value_for(problem.box_levels, box);
   if (image == -1) return {BoxState::Unused, 0, 0};
-  if (!among(image, problem.levels[0].map.count) || !among(level, problem.level_count)) {
+  if (image < 0 || image >= problem.levels[0].map.count || level < 0 ||
+      level >= problem.level_count)
     return {BoxState::Faulty, 0, 0};
-  }
-  for (int which = 0; which < coordinate_count(problem); ++which) {
-    const P value = coordinate<P>(problem, box, which);
-    if (!(value - value == 0)) return {BoxState::NonFinite, 0, 0};
-  }
+  if (zero != 0) return {BoxState::NonFinite, 0, 0};
   const int chosen =
       problem.canonical_scale > 0 ? level_by_area<P>(problem, box) : static_cast<int>(level);
-  return {BoxState::Live, chosen, static_cast<int64_t>(image)};
+  return {BoxState::Live, chosen, image};
 }
 
 // From a cell's sum to what the crops hold.

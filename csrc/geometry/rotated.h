@@ -41,16 +41,30 @@ ROI_SHARED RotatedBox<P> make_rotated(const P* box, P scale, const int* lengths,
   return rotated;
 }
 
-// Holds every pixel that the box weighs on the height (`vertical`) or the width axis.
+// Holds every pixel, on the height (`vertical`) or the width axis, that is weighed by the samples
+// within some half sides of (u, v).
 template <class P>
-ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical) {
-  const P centre = vertical ? box.centre_y : box.centre_x;
-  const P radius = fabs(box.u.start * (vertical ? box.sine : box.cosine)) +
-                   fabs(box.v.start * (vertical ? box.cosine : box.sine));
-  const P reach = radius + 2 + (radius + fabs(centre)) * P(1e-5);
+ROI_SHARED Span span_around(const RotatedBox<P>& box, bool vertical, P u, P v, P half_u, P half_v) {
+  const P along_u = vertical ? -box.sine : box.cosine, along_v = vertical ? box.cosine : box.sine;
+  const P middle = vertical ? box.centre_y : box.centre_x;
+  const P centre = middle + u * along_u + v * along_v;
+  const P rounding = (fabs(box.u.start) + fabs(box.v.start) + fabs(middle)) * P(1e-5);
+  const P reach = fabs(half_u * along_u) + fabs(half_v * along_v) + 1 + rounding;
   const P length = static_cast<P>(vertical ? box.v.length : box.u.length);
   const P begin = clamped<P>(centre - reach, 0, length);
   return {static_cast<int>(begin), static_cast<int>(clamped<P>(centre + reach + 1, begin, length))};
+}
+
+template <class P>
+ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical) {
+  return span_around(box, vertical, P(0), P(0), box.u.start, box.v.start);
+}
+
+template <class P>
+ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical, int row, int column) {
+  const P half_u = box.u.step / 2, half_v = box.v.step / 2;
+  return span_around(box, vertical, bin_start(box.u, column) + half_u,
+                     bin_start(box.v, row) + half_v, half_u, half_v);
 }
 
 template <class P>

@@ -41,9 +41,9 @@ struct Cpu {
   }
 };
 
-int64_t spread(const Arguments& given, std::optional<Tensor> forward_map) {
+int64_t spread(const Arguments& given, std::optional<Tensor> winners) {
   ProblemReader call(given, ProblemReader::kMaps);
-  call.read_forward_map(forward_map);
+  call.read_winners(winners, false);
   for (size_t i = 0; i < given.maps.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
   return run(cpu::spread, call.problem);
 }

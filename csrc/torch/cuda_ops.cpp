@@ -28,7 +28,11 @@ STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
   library.def("cuda_status(int device_index) -> int");
 }
 
-STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CUDA, library) { CudaPasses<Gpu>::register_in(library); }
+STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CUDA, library) {
+  CommonPasses<CudaPasses<Gpu>>::register_in(library);
+  implement<&CudaPasses<Gpu>::spread_atomically>(library, "spread_atomically");
+  implement<&CudaPasses<Gpu>::spread_in_order>(library, "spread_in_order");
+}
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {
   library.impl("cuda_status", TORCH_BOX(cuda_status));

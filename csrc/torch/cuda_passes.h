@@ -39,13 +39,6 @@ struct CudaPasses {
     cuda::spread_in_order(call.problem, static_cast<int32_t*>(rows), Device(given.crops).stream);
     return kNoFaultyBox;
   }
-
-  template <class Library>
-  static void register_in(Library& library) {
-    CommonPasses<CudaPasses>::register_in(library);
-    implement<&spread_atomically>(library, "spread_atomically");
-    implement<&spread_in_order>(library, "spread_in_order");
-  }
 };
 
 }  // namespace roi_ops

@@ -48,28 +48,22 @@ class ProblemReader : public TensorReader {
 
   Dtype real() const { return sum_dtype(problem.levels[0].map.dtype); }
 
-  // The backward pass of a maximum needs one of the next two.
+  // A maximum's forward pass may write them, and its backward pass must read them.
   void read_winners(const std::optional<Tensor>& winners, bool written) {
-    require(winners.has_value() == (problem.mode == Mode::Max), "winners with the max mode");
+    require(winners ? problem.mode == Mode::Max : written || problem.mode != Mode::Max,
+            "winners with the max mode");
     if (!winners) return;
-    const int dims = problem.dims;
+    const int dims = problem.dims, *side = problem.levels[0].map.side;
     Array each = array(*winners, dims + 3, dims, kMaxOutputSide, written);
-    require(each.dtype == real() && winners->size(2) == dims && same_shape(each, problem.crops),
-            "winners of shape [boxes, channels, axes, *size]");
-    for (int axis = 3 - dims; axis < 3 && each.data; ++axis) {
+    const bool numbers = winners->size(2) == 1 && dims == 2 && has(problem, kWholePixels) &&
+                         int64_t{side[kHeight]} * side[kWidth] <= kMaxMapSide;
+    require(each.dtype == real() && (numbers || winners->size(2) == dims) &&
+                same_shape(each, problem.crops) && problem.level_count == 1,
+            "winners of shape [boxes, channels, axes, *size], on one map");
+    for (int axis = numbers ? kWidth : 3 - dims; axis < 3 && each.data; ++axis) {
       problem.winners[axis] = each;
       each.data = static_cast<char*>(each.data) + winners->stride(2) * element_size(each.dtype);
     }
-  }
-
-  void read_forward_map(const std::optional<Tensor>& map) {
-    require(map.has_value() == (problem.mode == Mode::Max), "the forward map with the max mode");
-    if (!map) return;
-    problem.forward_map = array(*map, problem.dims + 2, problem.dims, kMaxMapSide, false);
-    const Array& gradient = problem.levels[0].map;
-    require(problem.level_count == 1 && problem.forward_map.dtype == gradient.dtype &&
-                same_shape(problem.forward_map, gradient),
-            "a forward map like the one gradient");
   }
 
   void* box_gradient_rows(const Tensor& result) const {

@@ -21,11 +21,10 @@ void define_passes(Library& library) {
     library.def((head + tail + ") -> int").c_str());
   };
   define("forward(Tensor[] maps, Tensor(a!) crops",
-         ", float fill=0.0, bool linear=False, float? threshold=None");
-  define("locate(Tensor[] maps, Tensor(a!) crops", ", *, Tensor(b!) winners");
+         ", float fill=0.0, bool linear=False, float? threshold=None, Tensor(b!)? winners=None");
   define("box_gradient(Tensor[] maps, Tensor crops", ", *, Tensor(a!) result");
   // The CPU's backward pass, then CUDA's two.
-  define("spread(Tensor(a!)[] gradients, Tensor crops", ", Tensor? forward_map=None");
+  define("spread(Tensor(a!)[] gradients, Tensor crops", ", Tensor? winners=None");
   define("spread_atomically(Tensor(a!)[] sums, Tensor crops", ", Tensor? winners=None");
   define("spread_in_order(Tensor(a!)[] gradients, Tensor crops",
          ", Tensor? winners=None, *, Tensor(b!) footprints");
@@ -57,16 +56,11 @@ void implement(Library& library, const char* name) {
 template <class Engine>
 struct CommonPasses {
   static int64_t forward(const Arguments& given, double fill, bool linear,
-                         std::optional<double> threshold) {
+                         std::optional<double> threshold, std::optional<Tensor> winners) {
     ProblemReader call(given, ProblemReader::kCrops, threshold);
+    call.read_winners(winners, true);
     call.problem.fill = has(call.problem, kFills) && !linear ? fill : 0;
     call.problem.invalid = has(call.problem, kNanBoxes) && !linear ? NAN : 0;
-    return Engine(given.crops).forward(call.problem);
-  }
-
-  static int64_t locate(const Arguments& given, Tensor winners) {
-    ProblemReader call(given, ProblemReader::kCrops);
-    call.read_winners(winners, true);
     return Engine(given.crops).forward(call.problem);
   }
 
@@ -78,7 +72,6 @@ struct CommonPasses {
   template <class Library>
   static void register_in(Library& library) {
     implement<&forward>(library, "forward");
-    implement<&locate>(library, "locate");
     implement<&box_gradient>(library, "box_gradient");
   }
 };

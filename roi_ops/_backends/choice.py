@@ -16,22 +16,24 @@ class Backend(Protocol):
     """Fills tensors that the caller made."""
 
     def forward(
-        self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        winners: Tensor | None,
+        boxes: Boxes,
+        options: Options,
     ) -> None:
-        """Writes `crops`."""
-
-    def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
-        """Writes to `winners` the position of each maximum, or -1."""
+        """Writes `crops`, and to `winners`, if given, where each maximum lies, or -1."""
 
     def spread(
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        forward_map: Tensor | None,
+        winners: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
-        """Writes to `maps` the gradient that `crops` sends them; maxima are `forward_map`'s."""
+        """Writes to `maps` the gradient that `crops` sends them. A maximum needs `winners`."""
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options

@@ -53,6 +53,7 @@ class Options(NamedTuple):
     canonical_scale: float = 0.0  # if positive, levels go by area, and a square of this side...
     canonical_octave: float = 0.0  # ...suits this octave
     name: str = "op"  # of the public function, for profiles
+    winners: int = 0  # if positive, a maximum's winners are kept, each as this many numbers
 
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
@@ -68,7 +69,7 @@ SCHEMA = (
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
     "bool channels_last, bool box_grad, bool linear, SymInt[] map_shapes, "
     'int[] maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, str name="op"'
-    ") -> Tensor[]"
+    ", int winners=0) -> Tensor[]"
 )
 
 

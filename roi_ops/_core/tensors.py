@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from .conventions import Mode
-from .options import Options, sum_dtype
+from .conventions import WHOLE_PIXELS, Mode
+from .options import MAX_MAP_SIDE, Options, sum_dtype
 
 
 def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
@@ -40,9 +40,22 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
     return _empty(feature_map, shape, crops_dtype(feature_map, options), options.channels_last)
 
 
+def numbers_in_a_winner(feature_map: Tensor, options: Options) -> int:
+    """1 for a whole pixel's number, where float32 holds it exactly; else a position on each axis."""
+    # Comparing a symbolic size would tie a compiled program to it.
+    pixels = math.prod(feature_map.shape[2:])
+    numbered = options.has(WHOLE_PIXELS) and type(pixels) is int and pixels <= MAX_MAP_SIDE
+    return 1 if numbered else len(options.size)
+
+
 def empty_winners(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
-    shape = (box_count, feature_map.shape[1], len(options.size), *options.size)
-    return feature_map.new_empty(shape, dtype=sum_dtype(feature_map.dtype))
+    """[boxes, channels, numbers, *size]. Kept ones have their channels where the crops do."""
+    size, dtype = options.size, sum_dtype(feature_map.dtype)
+    shape = (box_count, feature_map.shape[1], options.winners or len(size), *size)
+    if not (options.winners and options.channels_last):
+        return feature_map.new_empty(shape, dtype=dtype)
+    order = 0, *range(2, len(shape)), 1
+    return torch.empty_permuted(shape, order, dtype=dtype, device=feature_map.device)
 
 
 def with_map_layouts(maps: Sequence[Tensor], options: Options) -> Options:

@@ -1,7 +1,9 @@
 """The four ops behind every public function, and their derivatives.
 
 `forward` is linear in the maps and `spread` is its transpose, so each is the other's derivative. A
-maximum is linear too, once the forward map has fixed which samples win.
+maximum is linear too, once its winners are fixed. Its derivatives take them from the forward pass;
+where `options.winners` is 0 (under torch.func, and in decomposed programs) they take the forward
+map in their place, and find them again.
 """
 
 from collections.abc import Sequence
@@ -20,91 +22,102 @@ def _with_zeros(maps: MaybeTensors, like: Tensor, options: Options) -> list[Tens
     return [like.new_zeros(shape) if each is None else each for each, shape in zip(maps, shapes)]
 
 
-def _forward_linearly(
-    maps: Sequence[Tensor], forward_map: Sequence[Tensor], saved: Saved
-) -> Tensor:
-    if forward_map:
+def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Saved) -> Tensor:
+    if winners:
         from .._geometry.taps import read_winners
 
         coordinates, indices, _ = saved.boxes.apart()
-        (winners,) = locate(
-            forward_map, Boxes(coordinates.detach(), indices.detach()), saved.options
-        )
-        return read_winners(maps[0], winners, indices.detach())
+        if not saved.options.winners:
+            winners = locate(winners, Boxes(coordinates.detach(), indices.detach()), saved.options)
+        return read_winners(maps[0], winners[0], indices.detach())
     return forward(maps, saved.boxes, saved.options._replace(linear=True))[0]
 
 
 class _Forward(Op):
-    """Maps to crops."""
+    """Maps to crops, and to the winners if the options ask for them."""
 
     def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        return [tensors.empty_crops(operands[0], boxes.coordinates.shape[0], options)]
+        arguments = operands[0], boxes.coordinates.shape[0], options
+        crops = tensors.empty_crops(*arguments)
+        return [crops, tensors.empty_winners(*arguments)] if options.winners else [crops]
 
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        crops = tensors.empty_crops(operands[0], boxes.coordinates.shape[0], options)
-        backend_for(crops).forward(operands, crops, boxes, options)
-        return [crops]
+        results = self.allocate(operands, boxes, options)
+        winners = results[1] if options.winners else None
+        backend_for(results[0]).forward(operands, results[0], winners, boxes, options)
+        return results
+
+    def for_backward(self, operands: Sequence[Tensor], options: Options) -> Options:
+        if options.mode != Mode.MAX:
+            return options
+        return options._replace(winners=tensors.numbers_in_a_winner(operands[0], options))
 
     def to_onnx(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         from .onnx import export_forward
 
         return [export_forward(operands, boxes, options)]
 
-    def save(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> Saved:
+    def save(
+        self, operands: Sequence[Tensor], boxes: Boxes, options: Options, results: Sequence[Tensor]
+    ) -> Saved:
         needs_maps = options.mode == Mode.MAX or options.box_grad
-        return Saved(
-            operands if needs_maps else (), boxes, tensors.with_map_layouts(operands, options)
-        )
+        kept = results[1:] if options.winners else operands if needs_maps else ()
+        return Saved(kept, boxes, tensors.with_map_layouts(operands, options))
 
     def backward(
         self, saved: Saved, gradients: MaybeTensors, to_operands: bool, to_boxes: bool
     ) -> tuple[MaybeTensors, Tensor | None]:
-        crops = [each for each in gradients if each is not None]
+        crops = [each for each in gradients[:1] if each is not None]
         arguments = saved.boxes, saved.options
         return (
-            spread([*crops, *self._forward_map(saved)], *arguments) if to_operands else (),
+            spread([*crops, *self._winners(saved)], *arguments) if to_operands else (),
             box_gradient([*crops, *saved.operands], *arguments)[0] if to_boxes else None,
         )
 
     def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
         like = next((each for each in tangents if each is not None), saved.boxes.coordinates)
         maps = _with_zeros(tangents, like, saved.options)
-        return [_forward_linearly(maps, self._forward_map(saved), saved)]
+        return [_forward_linearly(maps, self._winners(saved), saved)]
 
     @staticmethod
-    def _forward_map(saved: Saved) -> list[Tensor]:
+    def _winners(saved: Saved) -> list[Tensor]:
         return [saved.operands[0].detach()] if saved.options.mode == Mode.MAX else []
 
 
 class _Spread(Op):
-    """The gradient of the crops, and a maximum's forward map, to the gradients of the maps."""
+    """The gradient of the crops, and a maximum's winners, to the gradients of the maps."""
 
     def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         return tensors.empty_maps(operands[0], options)
 
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         maps = self.allocate(operands, boxes, options)
-        forward_map = operands[1] if len(operands) > 1 else None
-        backend_for(operands[0]).spread(maps, operands[0], forward_map, boxes, options)
+        crops, winners = operands[0], operands[1] if len(operands) > 1 else None
+        if winners is not None and not options.winners:
+            kept = forward.for_backward([winners], options)
+            winners = forward.compute([winners], boxes, kept)[1]
+        backend_for(crops).spread(maps, crops, winners, boxes, options)
         return maps
 
-    def save(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> Saved:
+    def save(
+        self, operands: Sequence[Tensor], boxes: Boxes, options: Options, results: Sequence[Tensor]
+    ) -> Saved:
         return Saved(operands, boxes, options)
 
     def backward(
         self, saved: Saved, gradients: MaybeTensors, to_operands: bool, to_boxes: bool
     ) -> tuple[MaybeTensors, Tensor | None]:
-        crops, *forward_map = saved.operands
+        crops, *winners = saved.operands
         maps = _with_zeros(gradients, crops, saved.options)
         return (
-            [_forward_linearly(maps, forward_map, saved)] if to_operands else (),
+            [_forward_linearly(maps, winners, saved)] if to_operands else (),
             box_gradient([crops, *maps], saved.boxes, saved.options)[0] if to_boxes else None,
         )
 
     def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
-        crops, *forward_map = saved.operands
+        crops, *winners = saved.operands
         tangent = crops.new_zeros(crops.shape) if tangents[0] is None else tangents[0]
-        return spread([tangent, *forward_map], saved.boxes, saved.options)
+        return spread([tangent, *winners], saved.boxes, saved.options)
 
 
 class _Locate(Op):
@@ -115,7 +128,8 @@ class _Locate(Op):
 
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         (winners,) = self.allocate(operands, boxes, options)
-        backend_for(winners).locate(operands[0], winners, boxes, options)
+        crops = tensors.empty_crops(operands[0], len(winners), options)
+        backend_for(winners).forward(operands, crops, winners, boxes, options)
         return [winners]
 
 

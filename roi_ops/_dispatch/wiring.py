@@ -52,7 +52,13 @@ class Op:
     def to_onnx(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         raise NotImplementedError(f"roi_ops: {self.name} has no ONNX form")
 
-    def save(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> Saved:
+    def for_backward(self, operands: Sequence[Tensor], options: Options) -> Options:
+        """Options for a call that autograd records. If new, they add a last result to `save`."""
+        return options
+
+    def save(
+        self, operands: Sequence[Tensor], boxes: Boxes, options: Options, results: Sequence[Tensor]
+    ) -> Saved:
         return Saved((), boxes, options)
 
     def backward(
@@ -79,7 +85,7 @@ class Op:
         for tensor in (*operands, boxes.coordinates):
             if tensor.requires_grad and torch.is_grad_enabled():
                 inputs = boxes.apart() if options.box_grad else boxes
-                return list(RoiOp.apply(_Call(self, options, True), *inputs, *operands))
+                return list(RoiOp.apply(_Call(self, options, True, True), *inputs, *operands))
         return (self.run if is_profiling() else self.compute)(operands, boxes, options)
 
 
@@ -89,6 +95,7 @@ class _Call:
 
     op: Op
     options: Options
+    recorded: bool = False  # by autograd
     plain: bool = False
 
 
@@ -109,8 +116,15 @@ def _forward(call: _Call, *tensors: Any) -> tuple[Tensor, ...]:
     return tuple(call.op.inner(list(operands), *boxes, *call.options))
 
 
-def _remember(ctx: Any, op: Op, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> None:
-    saved = op.save(operands, boxes, options)
+def _remember(
+    ctx: Any,
+    op: Op,
+    operands: Sequence[Tensor],
+    boxes: Boxes,
+    options: Options,
+    results: Sequence[Tensor],
+) -> None:
+    saved = op.save(operands, boxes, options, results)
     ctx.op, ctx.options, ctx.operand_count = op, saved.options, len(operands)
     ctx.save_for_backward(*saved.boxes, *saved.operands)
     ctx.save_for_forward(*saved.boxes, *saved.operands)
@@ -152,8 +166,12 @@ class RoiOp(_Derivatives):
 
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Any) -> Any:
-        _remember(ctx, call.op, *_split(tensors), call.options)
-        return _forward(call, *tensors)
+        op, (operands, boxes) = call.op, _split(tensors)
+        options = op.for_backward(operands, call.options) if call.recorded else call.options
+        as_asked = options is call.options
+        results = _forward(call if as_asked else _Call(op, options, True, call.plain), *tensors)
+        _remember(ctx, op, operands, boxes, options, results)
+        return results if as_asked else results[:-1]
 
 
 class _TransformableFunction(_Derivatives):
@@ -161,7 +179,7 @@ class _TransformableFunction(_Derivatives):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        _remember(ctx, inputs[0].op, *_split(inputs[1:]), inputs[0].options)
+        _remember(ctx, inputs[0].op, *_split(inputs[1:]), inputs[0].options, output)
 
     @staticmethod
     def vmap(info: Any, in_dims: Sequence[int | None], call: _Call, *tensors: Any) -> Any:
@@ -217,7 +235,8 @@ def _register(op: Op, outer: str, inner: str) -> torch.library.Library:
             operands, boxes, options = _unpack(arguments)
             if _exporting_to_onnx():
                 return op.to_onnx(operands, boxes, options)
-            return list(function.apply(_Call(op, options), *boxes, *operands))
+            recorded = torch.is_grad_enabled() and any(each.requires_grad for each in operands)
+            return list(function.apply(_Call(op, options, recorded), *boxes, *operands))
 
         return kernel
 
@@ -230,7 +249,7 @@ def _register(op: Op, outer: str, inner: str) -> torch.library.Library:
         return op.run(operands, boxes, options)
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        _remember(ctx, op, *_unpack(inputs))
+        _remember(ctx, op, *_unpack(inputs), output)
 
     def backward(ctx: Any, gradients: MaybeTensors) -> tuple[Any, ...]:
         needs = ctx.needs_input_grad

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._core.conventions import Mode
-from .._core.options import Options, sum_dtype
+from .._core.options import Options
 from .axes import Samples, Slope
 
 
@@ -71,19 +71,32 @@ def pixels_first(feature_map: Tensor, options: Options) -> Tensor:
     return feature_map.movedim(1, -1)
 
 
-def read_winners(feature_map: Tensor, winners: Tensor, indices: Tensor) -> Tensor:
-    """The map at each winner's position. Differentiable."""
-    ones = [1] * winners.shape[2]
+def indexed_like(winners: Tensor, feature_map: Tensor) -> Tensor:
+    """The map with an axis for each number of a winner."""
+    return feature_map.flatten(2) if winners.shape[2] == 1 else feature_map
+
+
+def winning_pixels(
+    feature_map: Tensor, winners: Tensor, indices: Tensor, first_channel: int = 0
+) -> Iterator[tuple[tuple[Tensor, ...], Tensor]]:
+    """For each corner around the winners: an index into the map, and its weight."""
+    ones, blends = [1] * (winners.dim() - 3), winners.shape[2] > 1
     images = indices.long().clamp(min=0).reshape(-1, 1, *ones)
-    channels = torch.arange(feature_map.shape[1], device=winners.device).reshape(-1, *ones)
-    samples = [
-        Samples(each.floor(), each - each.floor(), (each >= 0).to(each.dtype))  # -1 is outside
-        for each in winners.unbind(2)
-    ]
+    channels = first_channel + torch.arange(winners.shape[1], device=winners.device)
+    taps = []
+    for each, length in zip(winners.unbind(2), feature_map.shape[2:]):
+        inside = (each >= 0).to(each.dtype)
+        pixel, fraction = (each.floor(), each - each.floor()) if blends else (each, each)
+        taps.append(taps_of(Samples(pixel, fraction, inside), length, blends))
+    for pixels, weight in corners(taps):
+        yield (images, channels.reshape(-1, *ones), *pixels), weight
+
+
+def read_winners(feature_map: Tensor, winners: Tensor, indices: Tensor) -> Tensor:
+    """The map at each winner. Differentiable."""
+    view = indexed_like(winners, feature_map)
     terms = (
-        weighted(feature_map[(images, channels, *pixels)].to(sum_dtype(feature_map.dtype)), weight)
-        for pixels, weight in corners(
-            [taps_of(*each) for each in zip(samples, feature_map.shape[2:])]
-        )
+        weighted(view[index].to(weight.dtype), weight)
+        for index, weight in winning_pixels(view, winners, indices)
     )
     return functools.reduce(operator.add, terms).to(feature_map.dtype)

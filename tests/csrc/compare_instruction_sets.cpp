@@ -83,13 +83,15 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
 
   std::vector<double> results;
   problem.crops = crops.array;
+  Buffer<P> winners(sizeof(P) == 8 ? Dtype::Float64 : Dtype::Float32, count, channels, rows,
+                    columns);
+  if (problem.mode == Mode::Max) problem.winners[kWidth] = winners.array;
   cpu::forward(problem, kernels, one);
   crops.append_to(results);
   if (map_dtype != crop_dtype || crop_dtype == Dtype::UInt8) return results;
   problem.crops = cotangent.array;
   if (seed % 5 < 2) cpu::box_gradient(problem, kernels, one, slopes.data());
   results.insert(results.end(), slopes.begin(), slopes.end());
-  problem.forward_map = map.array;
   problem.levels[0].map = gradient.array;
   cpu::spread(problem, kernels, one);
   gradient.append_to(results);

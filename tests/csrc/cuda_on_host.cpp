@@ -34,7 +34,7 @@ Fiber scheduler, fibers[kMaxThreads];
 const std::function<void()>* current_kernel;
 std::vector<unsigned char> shared;
 std::string failure;
-bool reversed, votes, verdict;
+bool reversed;
 
 void before_switch([[maybe_unused]] const Fiber& to) {
 #if defined(__SANITIZE_ADDRESS__)
@@ -73,7 +73,7 @@ void fiber_main() {
   after_switch(true);
   for (;;) {
     (*current_kernel)();
-    barrier(false, kFinished);
+    barrier(kFinished);
   }
 }
 
@@ -92,8 +92,7 @@ void run_block(int threads) {
       threadIdx.x = reversed ? threads - 1 - i : i;
       if (fibers[threadIdx.x].waiting_at != kFinished) switch_fiber(scheduler, fibers[threadIdx.x]);
     }
-    verdict = votes;
-    votes = running = false;
+    running = false;
     for (int i = 0; i < threads; ++i) {
       running |= fibers[i].waiting_at != kFinished;
       if (fibers[i].waiting_at != fibers[0].waiting_at) fail("threads wait at different barriers");
@@ -121,18 +120,17 @@ void run_grid(int64_t blocks, int threads, const std::function<void()>& kernel) 
 }
 
 void run_threads_in_reverse(bool reverse) { reversed = reverse; }
+bool runs_in_reverse() { return reversed; }
 
 void* shared_memory(size_t bytes) {
   if (shared.empty()) shared.assign(bytes, 0xff);
   return shared.data();
 }
 
-bool barrier(bool vote, int line) {
+void barrier(int line) {
   Fiber& self = fibers[threadIdx.x];
-  votes |= vote;
   self.waiting_at = line;
   switch_fiber(self, scheduler);
-  return verdict;
 }
 
 void fail(const char* what) {

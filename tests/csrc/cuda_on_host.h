@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <type_traits>
 
 #define ROI_DEVICE inline
-#define ROI_UNROLL
 #define ROI_DEVICE_ASSERT(condition) ((condition) ? void() : cuda_on_host::fail(#condition))
 #define ROI_GLOBAL(Kernel)
 #define ROI_PARAMETER const
@@ -24,14 +24,19 @@ void run_grid(int64_t blocks, int threads, const std::function<void()>& kernel);
 
 // A missing barrier shows in at least one of the two orders.
 void run_threads_in_reverse(bool reverse);
+bool runs_in_reverse();
 
 // The block's own heap allocation, filled with NaN bits, so that stale and stray reads show.
 void* shared_memory(size_t bytes);
 
 // `line` tells barriers apart.
-bool barrier(bool vote, int line);
+void barrier(int line);
 
 void fail(const char* what);
+
+// Fibers never race, so a plain += would add as well as an atomic. Hence, while a pass that adds
+// runs, its sums have a twin that only atomics reach, and the two must end equal.
+void* twin_of(void* sum);
 
 }  // namespace cuda_on_host
 
@@ -40,16 +45,14 @@ struct Dimension {
 };
 extern Dimension threadIdx, blockIdx, gridDim;
 
-#define __syncthreads() cuda_on_host::barrier(false, __LINE__)
-#define __syncthreads_or(vote) cuda_on_host::barrier(vote, __LINE__)
+#define __syncthreads() cuda_on_host::barrier(__LINE__)
 
 inline int __ffs(uint32_t bits) { return __builtin_ffs(static_cast<int>(bits)); }
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+inline int min(int a, int b) { return std::min(a, b); }
 inline void atomicOr(uint32_t* to, uint32_t bits) { *to |= bits; }
-
-template <class P>
-void atomicAdd(P* to, P amount) {
-  *to += amount;
-}
+inline void atomicMin(int* to, int value) { *to = std::min(*to, value); }
+inline void atomicMax(int* to, int value) { *to = std::max(*to, value); }
 
 namespace roi_ops::cuda {
 
@@ -65,6 +68,38 @@ inline Bytes16 load_16_bytes(const void* from) {
   Bytes16 result;
   memcpy(&result, from, sizeof result);
   return result;
+}
+
+template <class T>
+T load_global(const T* from) {
+  return *from;
+}
+
+template <class T>
+const T& afresh(const T& value) {
+  return value;
+}
+
+template <class T, class Vector>
+void store_vector(T* to, const Vector& values) {
+  ROI_DEVICE_ASSERT(reinterpret_cast<uintptr_t>(to) % alignof(Vector) == 0);
+  memcpy(to, &values, sizeof values);
+}
+
+template <class P>
+void atomic_add(P* to, P amount) {
+  *to += amount;
+  *static_cast<P*>(cuda_on_host::twin_of(to)) += amount;
+}
+
+inline void atomic_add_4(float* to, float a, float b, float c, float d) {
+  ROI_DEVICE_ASSERT(reinterpret_cast<uintptr_t>(to) % 16 == 0);
+  for (float amount : {a, b, c, d}) atomic_add(to++, amount);
+}
+
+// Two cards, so that the two orders of threads also take different plans.
+inline Card current_card() {
+  return cuda_on_host::runs_in_reverse() ? Card{1, 1 << 24, true} : Card{80, 1 << 12, false};
 }
 
 template <class... Arguments>

@@ -1,4 +1,6 @@
 // The CUDA engine as ops on CPU tensors.
+#include <utility>
+
 #include "cuda/launch.h"
 #include "torch/cuda_passes.h"
 
@@ -11,6 +13,33 @@ struct Host {
   explicit Host(const Tensor&) {}
 };
 
+// The bytes from a gradient's first element to its last, and their copy.
+struct Twin {
+  char* sums;
+  std::vector<char> bytes;
+};
+
+thread_local std::vector<Twin> twins;
+
+int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners) {
+  const Problem problem = ProblemReader(given, ProblemReader::kMaps).problem;
+  twins.clear();
+  for (int level = 0; level < problem.level_count; ++level) {
+    if (given.maps[level].numel() == 0) continue;
+    const Array& map = problem.levels[level].map;
+    int64_t last = (map.count - 1) * map.count_stride + (map.channels - 1) * map.channel_stride;
+    for (int axis = 0; axis < 3; ++axis) last += (map.side[axis] - 1) * map.stride[axis];
+    char* const sums = static_cast<char*>(map.data);
+    twins.push_back({sums, {sums, sums + (last + 1) * element_size(map.dtype)}});
+  }
+  const int64_t result = CudaPasses<Host>::spread_atomically(given, winners);
+  for (const Twin& twin : std::exchange(twins, {})) {
+    if (memcmp(twin.sums, twin.bytes.data(), twin.bytes.size()) != 0)
+      throw std::runtime_error("a kernel added to the gradient without an atomic");
+  }
+  return result;
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY(_roi_ops_cuda_on_host, library) {
@@ -19,7 +48,9 @@ STABLE_TORCH_LIBRARY(_roi_ops_cuda_on_host, library) {
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CPU, library) {
-  CudaPasses<Host>::register_in(library);
+  CommonPasses<CudaPasses<Host>>::register_in(library);
+  implement<&spread_with_twins>(library, "spread_atomically");
+  implement<&CudaPasses<Host>::spread_in_order>(library, "spread_in_order");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CompositeExplicitAutograd, library) {
@@ -27,3 +58,12 @@ STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CompositeExplicitAutograd, libr
 }
 
 }  // namespace roi_ops
+
+void* cuda_on_host::twin_of(void* sum) {
+  for (auto& twin : roi_ops::twins) {
+    const size_t at = reinterpret_cast<uintptr_t>(sum) - reinterpret_cast<uintptr_t>(twin.sums);
+    if (at < twin.bytes.size()) return twin.bytes.data() + at;
+  }
+  fail("an atomic adds to the gradient");
+  return sum;
+}

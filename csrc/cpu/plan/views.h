@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "cpu/plan/jobs.h"
+#include "geometry/winners.h"
 
 namespace roi_ops::cpu {
 
@@ -211,7 +212,8 @@ inline int64_t bytes_between(const Array& crops, int64_t box, int64_t next_box) 
 }
 
 inline Candidates candidates_of(const Problem& problem) {
-  return {problem.crops.side[kHeight], has(problem, kWholePixels)};
+  return {problem.crops.side[kHeight], has(problem, kWholePixels),
+          winners_are_numbers(problem) ? problem.levels[0].map.side[kWidth] : 0};
 }
 
 inline int64_t slice_count(const Problem& problem) {

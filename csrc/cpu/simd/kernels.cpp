@@ -8,8 +8,8 @@ namespace roi_ops::cpu::ROI_ISA {
 
 template <class T>
 constexpr TensorKernels<Sum<T>> tensor_kernels() {
-  return {load_tile<T>,  store_tile<T>, store_line<T>, fill<T>,       sum<T>,
-          sum_points<T>, maximum<T>,    sum_slopes<T>, blend_rows<T>, spread_to_maxima<T>};
+  return {load_tile<T>,  store_tile<T>, store_line<T>, fill<T>,      sum<T>,
+          sum_points<T>, maximum<T>,    sum_slopes<T>, blend_rows<T>};
 }
 
 // Bytes meet float64 sums only as the output of a thresholded paste.

@@ -39,15 +39,7 @@ ROI_INLINE void for_each_cell(const BoxTaps<P>& taps, const Rect& cells, int cel
   }
 }
 
-// A sample with the source rows that it blends; none if it lies outside the map.
-template <class P>
-struct Candidate {
-  Tap<P> z, y, x;
-  Tap<P> rows[4];
-  int row_count;
-};
-
-// Calls visit(value, candidate) for each sample of a cell, in order.
+// Calls visit(value, z, y, x) for each sample of a cell, in order.
 template <bool kWholePixels, class Reader, class P, class Visit>
 ROI_INLINE void for_each_candidate(const Reader& read, const Source& source, const Cell<P>& cell,
                                    Visit visit) {
@@ -56,32 +48,26 @@ ROI_INLINE void for_each_candidate(const Reader& read, const Source& source, con
   if constexpr (kWholePixels) {
     for (const Tap<P>& y : cell.rows) {
       const auto* row = read.data + row_offset(source, y.index);
-      for (const Tap<P>& x : cell.columns) {
-        visit(read(row + x.index * stride),
-              Candidate<P>{{0, 0}, y, {x.index, 0}, {{y.index, 1}}, 1});
-      }
+      for (const Tap<P>& x : cell.columns) visit(read(row + x.index * stride), Tap<P>{}, y, x);
     }
   } else {
     for (const Tap<P>& z : cell.depth) {
       for (const Tap<P>& y : cell.rows) {
-        Candidate<P> candidate{z, y, {}, {}, 0};
+        Tap<P> rows[4];
         int count = 0;
         for (int dz = 0; z.index >= 0 && y.index >= 0 && dz <= (z.weight != 0); ++dz) {
           for (int dy = 0; dy <= (y.weight != 0); ++dy) {
-            candidate.rows[count++] = {
-                (z.index + dz) * source.height + y.index + dy,
-                (dz ? z.weight : 1 - z.weight) * (dy ? y.weight : 1 - y.weight)};
+            rows[count++] = {(z.index + dz) * source.height + y.index + dy,
+                             (dz ? z.weight : 1 - z.weight) * (dy ? y.weight : 1 - y.weight)};
           }
         }
-        const RowBlend<P, 0> blend{source, candidate.rows, count};
+        const RowBlend<P, 0> blend{source, rows, count};
         for (const Tap<P>& x : cell.columns) {
-          candidate.x = x;
-          candidate.row_count = x.index >= 0 ? count : 0;
           auto value = Reader::Value::all(0);
-          for (int dx = 0; candidate.row_count && dx <= (x.weight != 0); ++dx) {
+          for (int dx = 0; count && x.index >= 0 && dx <= (x.weight != 0); ++dx) {
             value.add(blend(read, (x.index + dx) * stride), V::all(dx ? x.weight : 1 - x.weight));
           }
-          visit(value, candidate);
+          visit(value, z, y, x);
         }
       }
     }
@@ -92,105 +78,65 @@ template <bool kWholePixels, class Reader, class P>
 ROI_INLINE auto largest(const Reader& read, const Source& source, const Cell<P>& cell) {
   using Value = typename Reader::Value;
   Value best = Value::all(cell.empty() ? 0 : -INFINITY);
-  for_each_candidate<kWholePixels>(read, source, cell,
-                                   [&](const Value& value, const Candidate<P>&) {
-                                     for (int i = 0; i < Value::kVectors; ++i)
-                                       best.part[i] = Vec<P>::max(value.part[i], best.part[i]);
-                                   });
+  for_each_candidate<kWholePixels>(read, source, cell, [&](const Value& value, const auto&...) {
+    for (int i = 0; i < Value::kVectors; ++i)
+      best.part[i] = Vec<P>::max(value.part[i], best.part[i]);
+  });
   return best;
 }
 
-// Calls visit(share, candidate), where `share` is `prize` in the lanes that the candidate wins and
-// 0 in the others.
-template <bool kWholePixels, class Reader, class P, class Value, class Visit>
-ROI_INLINE void award(const Reader& read, const Source& source, const Cell<P>& cell, Value prize,
-                      Visit visit) {
+// Like `largest`, and writes where each was found to tiles that lie `size` apart.
+template <bool kNumbers, class Reader, class P>
+ROI_INLINE auto locate(const Reader& read, const Source& source, const Cell<P>& cell, int width,
+                       P* winners, int64_t size) {
+  using Value = typename Reader::Value;
   using V = Vec<P>;
-  const Value best = largest<kWholePixels>(read, source, cell);
-  for_each_candidate<kWholePixels>(
-      read, source, cell, [&](const Value& value, const Candidate<P>& candidate) {
-        Value share;
-        for (int i = 0; i < Value::kVectors; ++i) {
-          share.part[i] = V::if_beats(best.part[i], value.part[i], V::all(0), prize.part[i]);
-          prize.part[i] = V::if_beats(best.part[i], value.part[i], prize.part[i], V::all(0));
-        }
-        visit(share, candidate);
-      });
-}
-
-// Only second derivatives need this, so it takes the one reader that suits every source.
-template <class T, class P>
-void locate(const Source& source, const BoxTaps<P>& taps, const Rect& cells, int cell_height,
-            P* winners) {
-  using Value = Bundle<P, 1>;
-  const int pitch = tile_pitch(source);
-  const int64_t size = (cells.bottom - cells.top) * (cells.right - cells.left) * pitch;
-  for (int lane = 0; lane < source.channels; lane += kLanes) {
-    const auto read = StridedReader<T>::of(source, lane);
-    for_each_cell(taps, cells, cell_height, pitch, [&](const Cell<P>& cell, int64_t at) {
-      const Value none = Value::all(cell.empty() ? -1 : 0);
-      Value where[3] = {none, none, none};
-      award<false>(
-          read, source, cell, Value::all(1), [&](const Value& won, const Candidate<P>& candidate) {
-            const Tap<P> position[3] = {candidate.z, candidate.y, candidate.x};
-            for (int axis = 0; axis < 3; ++axis) {
-              where[axis].add(
-                  won, Vec<P>::all(static_cast<P>(position[axis].index) + position[axis].weight));
-            }
-          });
-      for (int axis = 0; axis < 3; ++axis) where[axis].store(winners + axis * size + at + lane);
-    });
+  constexpr int kFirstAxis = kNumbers ? 2 : 0;
+  const auto place = [=](int axis, const Tap<P>& z, const Tap<P>& y, const Tap<P>& x) {
+    const Tap<P>& own = axis == 0 ? z : axis == 1 ? y : x;
+    return kNumbers ? static_cast<P>(y.index * width + x.index)
+                    : static_cast<P>(own.index) + own.weight;
+  };
+  Value best = Value::all(cell.empty() ? 0 : -INFINITY), where[3];
+  for (int axis = kFirstAxis; axis < 3; ++axis) {
+    where[axis] = Value::all(
+        cell.empty() ? -1 : place(axis, *cell.depth.first, *cell.rows.first, *cell.columns.first));
   }
+  for_each_candidate<kNumbers>(read, source, cell, [&](const Value& value, const auto&... sample) {
+    for (int axis = kFirstAxis; axis < 3; ++axis) {
+      const V here = V::all(place(axis, sample...));
+      for (int i = 0; i < Value::kVectors; ++i)
+        where[axis].part[i] = V::if_beats(value.part[i], best.part[i], here, where[axis].part[i]);
+    }
+    for (int i = 0; i < Value::kVectors; ++i) best.part[i] = V::max(value.part[i], best.part[i]);
+  });
+  for (int axis = kFirstAxis; axis < 3; ++axis) where[axis].store(winners + axis * size);
+  return best;
 }
 
 template <class T, class P = Sum<T>>
 void maximum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, Candidates candidates,
              P* tile, P* winners) {
+  const int pitch = tile_pitch(source), width = candidates.numbered_width;
+  const int64_t size = (cells.bottom - cells.top) * (cells.right - cells.left) * pitch;
   for_each_reader<T>(source, [&](const auto& read, int lane) {
     const Source own = source;  // a copy, which the stores cannot alias
-    for_each_cell(taps, cells, candidates.cell_height, tile_pitch(own),
-                  [&](const Cell<P>& cell, int64_t at) {
-                    const auto best = candidates.whole_pixels ? largest<true>(read, own, cell)
-                                                              : largest<false>(read, own, cell);
-                    best.store(tile + at + lane);
-                  });
-  });
-  if (winners) locate<T>(source, taps, cells, candidates.cell_height, winners);
-}
-
-template <bool kWholePixels, class Reader, class P>
-void spread_to_maximum(const Reader read, const Source source, const Cell<P> cell,
-                       const P* gradient, const Sink<P> sink) {
-  using Value = typename Reader::Value;
-  const Rect window = sink.window;
-  const auto add = [&](const Value& share, const Candidate<P>& candidate) {
-    const Tap<P> x = candidate.x;
-    for (int r = 0; r < candidate.row_count; ++r) {
-      const Tap<P> row = candidate.rows[r];
-      for (int dx = 0;
-           row.index >= window.top && row.index < window.bottom && dx <= (x.weight != 0); ++dx) {
-        if (x.index + dx < window.left || x.index + dx >= window.right) continue;
-        const int64_t pixel =
-            (row.index - window.top) * (window.right - window.left) + x.index + dx - window.left;
-        add_to(sink.data + pixel * sink.pitch, share,
-               Vec<P>::all(row.weight * (dx ? x.weight : 1 - x.weight)));
-      }
+    const auto write = [&](auto search) {
+      for_each_cell(taps, cells, candidates.cell_height, pitch,
+                    [&](const Cell<P>& cell, int64_t at) {
+                      search(cell, at + lane).store(tile + at + lane);
+                    });
+    };
+    if (!winners) {
+      return write([&](const Cell<P>& cell, int64_t) {
+        return candidates.whole_pixels ? largest<true>(read, own, cell)
+                                       : largest<false>(read, own, cell);
+      });
     }
-  };
-  award<kWholePixels>(read, source, cell, Value::load(gradient), add);
-}
-
-template <class T, class P = Sum<T>>
-void spread_to_maxima(const Source& source, const BoxTaps<P>& taps, const Rect& cells,
-                      Candidates candidates, const P* tile, const Sink<P>& sink) {
-  for_each_reader<T>(source, [&](auto read, int lane) {
-    using Reader = decltype(read);
-    const auto kernel = candidates.whole_pixels ? spread_to_maximum<true, Reader, P>
-                                                : spread_to_maximum<false, Reader, P>;
-    for_each_cell(
-        taps, cells, candidates.cell_height, sink.pitch, [&](const Cell<P>& cell, int64_t at) {
-          kernel(read, source, cell, tile + at + lane, {sink.data + lane, sink.window, sink.pitch});
-        });
+    write([&](const Cell<P>& cell, int64_t at) {
+      return width ? locate<true>(read, own, cell, width, winners + at, size)
+                   : locate<false>(read, own, cell, width, winners + at, size);
+    });
   });
 }
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._core.options import Boxes, Options
-from ..._core.tensors import empty_crops, empty_winners, zeroed_sums
+from ..._core.tensors import zeroed_sums
 
 
 def _run(
@@ -35,16 +35,17 @@ class _NativeBackend:
         self._forward = getattr(op, "_op", op)  # one Python call fewer
 
     def forward(
-        self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        winners: Tensor | None,
+        boxes: Boxes,
+        options: Options,
     ) -> None:
-        if not options.fill and not options.linear and options.threshold is None:
+        if winners is None and not (options.fill or options.linear) and options.threshold is None:
             return _run(self._forward, maps, crops, boxes, options)
         own = {"fill": options.fill, "linear": options.linear, "threshold": options.threshold}
-        _run(self._forward, maps, crops, boxes, options, **own)
-
-    def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
-        crops = empty_crops(feature_map, len(winners), options)
-        _run(self._ops.locate.default, [feature_map], crops, boxes, options, winners=winners)
+        _run(self._forward, maps, crops, boxes, options, winners=winners, **own)
 
     def box_gradient(
         self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
@@ -57,11 +58,11 @@ class CpuBackend(_NativeBackend):
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        forward_map: Tensor | None,
+        winners: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
-        _run(self._ops.spread.default, maps, crops, boxes, options, forward_map=forward_map)
+        _run(self._ops.spread.default, maps, crops, boxes, options, winners=winners)
 
 
 class CudaBackend(_NativeBackend):
@@ -69,14 +70,10 @@ class CudaBackend(_NativeBackend):
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        forward_map: Tensor | None,
+        winners: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
-        winners = None
-        if forward_map is not None:
-            winners = empty_winners(forward_map, len(crops), options)
-            self.locate(forward_map, winners, boxes, options)
         if torch.are_deterministic_algorithms_enabled():
             own = {
                 "winners": winners,

@@ -11,7 +11,7 @@ from ..._core.tensors import zeroed_sums
 from ..._geometry.boxes import Placed
 from ..._geometry.lattice import first_end
 from ..._geometry.taps import weighs_a_pixel
-from .maxima import maxima, spread_to_winners
+from .maxima import spread_to_winners, write_maxima
 from .paths import path_for
 from .pieces import Piece, Plan, Slabs, stack_parts
 
@@ -61,36 +61,34 @@ def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequenc
 
 class PortableBackend:
     def forward(
-        self, maps: Sequence[Tensor], crops: Tensor, boxes: Boxes, options: Options
+        self,
+        maps: Sequence[Tensor],
+        crops: Tensor,
+        winners: Tensor | None,
+        boxes: Boxes,
+        options: Options,
     ) -> None:
         plan, threshold = Plan(maps, boxes, crops.shape[1], options), options.threshold
         if not plan.covers_every_cell:
             _clear(crops, plan.boxes, options)
-        reduce = maxima if options.mode == Mode.MAX else _sums
+        if options.mode == Mode.MAX:
+            return write_maxima(plan, maps, crops, winners)
         for piece in plan:
-            for channels, (values,) in reduce(piece, maps[piece.level]):
+            for channels, (values,) in _sums(piece, maps[piece.level]):
                 piece.write(crops, channels, values if threshold is None else values >= threshold)
-
-    def locate(self, feature_map: Tensor, winners: Tensor, boxes: Boxes, options: Options) -> None:
-        winners.fill_(-1)
-        for piece in Plan([feature_map], boxes, winners.shape[1], options):
-            for channels, (_, *positions) in maxima(piece, feature_map, locate=True):
-                for axis, position in enumerate(positions):
-                    piece.write(winners.select(2, axis), channels, position)
 
     def spread(
         self,
         maps: Sequence[Tensor],
         crops: Tensor,
-        forward_map: Tensor | None,
+        winners: Tensor | None,
         boxes: Boxes,
         options: Options,
     ) -> None:
         with zeroed_sums(maps) as sums:
+            if winners is not None:
+                return spread_to_winners(sums[0], crops, winners, boxes.apart()[1])
             for piece in Plan(maps, boxes, crops.shape[1], options):
-                if forward_map is not None:
-                    spread_to_winners(piece, sums[0], crops, forward_map)
-                    continue
                 for part in piece.parts:
                     path = path_for(piece, piece.taps(part))
                     for channels in path.slabs:

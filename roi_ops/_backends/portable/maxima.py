@@ -1,12 +1,15 @@
 """The largest sample of each cell, and its gradient."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from ..._geometry.taps import indexed_like, weighted, winning_pixels
+from . import bags
 from .paths import path_for
-from .pieces import Piece, Slabs, stack_parts
+from .pieces import Piece, Plan, Slabs, split, stack_parts
 
 
 def _first_maximum(values: Tensor, positions: Sequence[Tensor]) -> list[Tensor]:
@@ -30,7 +33,7 @@ def _of_part(piece: Piece, feature_map: Tensor, part: Sequence[slice], locate: b
         yield channels, _first_maximum(path.forward(feature_map, channels), positions)
 
 
-def maxima(piece: Piece, feature_map: Tensor, locate: bool = False) -> Slabs:
+def _maxima(piece: Piece, feature_map: Tensor, locate: bool) -> Slabs:
     """With `locate`, their positions on each axis follow the maxima."""
     parts = [_of_part(piece, feature_map, part, locate) for part in piece.parts]
     if len(parts) == 1:
@@ -39,23 +42,28 @@ def maxima(piece: Piece, feature_map: Tensor, locate: bool = False) -> Slabs:
     return [(slice(None), _first_maximum(values, positions))]
 
 
-def _to_winners(values: Tensor, shares: Tensor) -> Tensor:
-    """Overwrites the samples' values: a cell's share for its winner, and zeros for the others."""
-    which = values.max(-2, keepdim=True).indices
-    return values.zero_().scatter_(-2, which, shares[..., None, :].to(values.dtype))
+def write_maxima(plan: Plan, maps: Sequence[Tensor], crops: Tensor, winners: Tensor | None) -> None:
+    kept = () if winners is None else winners.fill_(-1).unbind(2)
+    for piece in plan:
+        for channels, results in _maxima(piece, maps[piece.level], locate=bool(kept)):
+            if len(kept) == 1:
+                values, y, x = results
+                number = y * maps[piece.level].shape[3] + x
+                results = [values, torch.where(torch.minimum(y, x) < 0, -1.0, number)]
+            for whole, part in zip((crops, *kept), results, strict=True):
+                piece.write(whole, channels, part)
 
 
-def spread_to_winners(piece: Piece, gradient: Tensor, crops: Tensor, forward_map: Tensor) -> None:
-    winning_part = None
-    if len(piece.parts) > 1:
-        (values,) = stack_parts([_of_part(piece, forward_map, part, False) for part in piece.parts])
-        winning_part = values.argmax(-2)
-    for number, part in enumerate(piece.parts):
-        path = path_for(piece, piece.taps(part))
-        for channels in path.slabs:
-            shares = piece.read(crops, channels)
-            if winning_part is not None:
-                shares = torch.where(winning_part[..., channels] == number, shares, 0.0)
-            path.spread(
-                gradient, channels, _to_winners(path.forward(forward_map, channels), shares)
-            )
+def spread_to_winners(gradient: Tensor, crops: Tensor, winners: Tensor, indices: Tensor) -> None:
+    """Adds to `gradient`, which is dense."""
+    by_winner, memory = (
+        indexed_like(winners, gradient),
+        gradient.as_strided([gradient.numel()], [1]),
+    )
+    parts = split(crops.shape, bags.BUDGET // (bags.TAP_SIZE * winners.shape[2]))
+    for part in parts if crops.numel() else ():
+        where = winners[(*part[:2], slice(None), *part[2:])]
+        for index, weight in winning_pixels(by_winner, where, indices[part[0]], part[1].start):
+            offsets = (each * stride for each, stride in zip(index, by_winner.stride()))
+            shares = weighted(crops[part].to(weight.dtype), weight)
+            memory.index_add_(0, functools.reduce(torch.add, offsets).flatten(), shares.flatten())

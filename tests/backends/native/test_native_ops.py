@@ -56,30 +56,27 @@ FAULTS = {
     },
 }
 MAX = {"mode": Mode.MAX}
-OF_WINNERS = [MAX, {"winners": WINNERS}, {**MAX, "winners": WINNERS[:2]}]
+OF_WINNERS = [
+    {"winners": WINNERS},
+    {**MAX, "winners": WINNERS[:2]},
+    {**MAX, "winners": WINNERS[:, :, :1]},  # numbers, for samples that are no whole pixels
+    {**MAX, "winners": WINNERS, "maps": [torch.ones(2, 4, 5, 6)] * 2, "scales": [1.0] * 4},
+]
 # For each op: its own arguments, and faults in them.
 PASSES = {
-    "forward": ({}, [{"threshold": 0.5}]),
-    "locate": ({"winners": WINNERS, **MAX}, [{"mode": Mode.SUM}, {"winners": WINNERS[:2]}]),
+    "forward": ({}, [{"threshold": 0.5}, *OF_WINNERS]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
         [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX],
     ),
-    "spread": (
-        {"forward_map": None},
-        [
-            MAX,
-            {"forward_map": torch.ones(2, 4, 5, 6)},
-            {**MAX, "forward_map": torch.ones(2, 4, 5, 5)},
-        ],
-    ),
+    "spread": ({"winners": None}, [MAX, *OF_WINNERS]),
     "spread_atomically": (
         {"winners": None},
-        [*OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
+        [MAX, *OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
     ),
     "spread_in_order": (
         {"winners": None, "footprints": torch.zeros(3, 6).int()},
-        [*OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
+        [MAX, *OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
     ),
 }
 
@@ -110,7 +107,7 @@ def assert_faults_are_refused(name, namespace):
             pytest.fail(f"accepted: {fault}")
 
 
-@pytest.mark.parametrize("name", ["forward", "locate", "spread", "box_gradient"])
+@pytest.mark.parametrize("name", ["forward", "spread", "box_gradient"])
 def test_malformed_calls_are_refused(cpu_kernels, name):
     assert_faults_are_refused(name, "_roi_ops_native")
     assert call(name, {"indices": torch.tensor([1, 2, 7])}) == 1

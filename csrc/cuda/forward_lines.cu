@@ -1,0 +1,183 @@
+// The forward pass of sums on a map whose channels are planes, in two steps.
+//
+// With a cell to a thread, every load of a warp would touch several rows of the map. Here threads
+// lie along the rows, and blend those of a row of cells into a line in shared memory. Then each
+// takes a cell, and blends the columns of its line. In both steps a thread finds its taps and
+// addresses once, and runs through several groups of channels with them.
+#include "cuda/forward.h"
+#include "cuda/lanes.h"
+
+namespace roi_ops::cuda {
+namespace {
+
+template <class T>
+struct LineKernel {
+  using Read = Reader<T, 4>;
+  using P = typename Read::P;
+  using Sums = typename Read::Sums;
+  using OwnTile = Tile<P, Kind::Separable>;
+  static constexpr int kLanes = Read::kLanes, kSlots = 512, kBatch = 4;
+  static constexpr int kThreads = kTileThreads;
+  static constexpr int kResident = resident_blocks(sizeof(P) == 8 ? 128 : 72, kThreads);
+
+  struct Shared {
+    TileMemory<P> tile;
+    Sums slots[kSlots];  // [group][row of cells][column]
+  };
+
+  // What is in the slots at once. A line holds every column of the tile's span or, if that is
+  // shorter, one for each tap.
+  struct Round {
+    bool dense;
+    Divisor width;
+    int first_row, rows, first_channel, channels;
+  };
+
+  Tiling tiling;
+  int rows;   // of cells in a tile, through all its slices
+  int teams;  // of a thread for each cell, which take the groups in turn
+
+  ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t job) const {
+    const OwnTile tile{problem, tiling, shared.tile};
+    tile.start(job, kLanes);
+    const int span = tile.memory.spans[kWidth].end - tile.memory.spans[kWidth].begin;
+    const int most = tile.memory.most_taps[kWidth], width = min(span, most * tile.side(kWidth));
+    if (most == 0 || width > kSlots || !tile.has_all_taps()) {
+      return tile.template for_each_item<kLanes>(false, [&](const Item& item) {
+        const Sums sums = most ? sum_walked_taps(tile, item, Read(tile, item)) : Sums{};
+        store_item(tile, item, sums, most > 0);
+      });
+    }
+    Round round{width == span, Divisor::of(width), 0, 0, 0, 0};
+    const int lines = kSlots / width, most_rows = min(lines, rows);
+    const int most_channels = lines / most_rows * kLanes;
+    for (; round.first_channel < tile.memory.channels; round.first_channel += most_channels) {
+      round.channels = min(most_channels, tile.memory.channels - round.first_channel);
+      for (round.first_row = 0; round.first_row < rows; round.first_row += most_rows) {
+        round.rows = min(most_rows, rows - round.first_row);
+        if (round.first_channel + round.first_row > 0) __syncthreads();
+        ROI_KEEP_ROLLED
+        for (int slot = thread_index(); slot < round.rows * width; slot += kThreads)
+          blend_rows(tile, round, slot, shared.slots + slot);
+        __syncthreads();
+        ROI_KEEP_ROLLED
+        for (int n = thread_index(); n < teams * tiling.cells.divisor; n += kThreads) {
+          int team = n;
+          const int cell = tiling.cells.take(team);
+          if (cell < round.rows * tile.side(kWidth))
+            blend_columns(tile, round, cell, team, shared.slots);
+        }
+      }
+    }
+  }
+
+  ROI_DEVICE void blend_rows(const OwnTile& tile, const Round& round, int slot, Sums* slots) const {
+    int x = round.width.take(slot);
+    if (round.dense) {
+      x += tile.memory.spans[kWidth].begin;
+    } else {
+      const int most = tile.memory.most_taps[kWidth];
+      const TileTaps<P> run = tile.taps(kWidth, x / most);
+      if (x % most >= run.count) return;
+      x = run.taps[x % most].pixel;
+    }
+    int slice = round.first_row + slot;
+    const TileTaps<P> run = tile.taps(kHeight, tiling.side[kHeight].take(slice));
+    const TileTaps<P> slices = tile.taps(kDepth, slice);
+    const Array& map = tile.map();
+    const T* const column = static_cast<const T*>(map.data) + x * map.stride[kWidth] +
+                            channel_offset(map, tile.memory.place.image,
+                                           tile.memory.first_channel + round.first_channel);
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < slices.count; ++i) {
+      ROI_KEEP_ROLLED
+      for (int first = 0; first < run.count; first += kBatch) {
+        const TileTaps<P> batch{run.taps + first, run.count - first};
+        const T* const plane = column + slices.taps[i].pixel * map.stride[kDepth];
+        if (tile.memory.most_taps[kHeight] <= 2)
+          add_rows<2>(map, round, plane, batch, slices.taps[i].weight, i + first > 0, slots);
+        else
+          add_rows<kBatch>(map, round, plane, batch, slices.taps[i].weight, i + first > 0, slots);
+      }
+    }
+  }
+
+  // The loads of a group are all in flight before the first is needed.
+  template <int kCount>
+  static ROI_DEVICE void add_rows(const Array& map, const Round& round, const T* plane,
+                                  TileTaps<P> run, P factor, bool adds, Sums* slot) {
+    const T* from[kCount];
+    P weights[kCount];
+    ROI_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const TileTap<P> tap = run.at(i);
+      from[i] = plane + tap.pixel * map.stride[kHeight];
+      weights[i] = factor * tap.weight;
+    }
+    const int64_t stride = map.channel_stride;
+    ROI_KEEP_ROLLED
+    for (int rest = round.channels; rest > 0; rest -= kLanes) {
+      typename Read::Values values[kCount];
+      ROI_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const int64_t step = lane + 1 < rest ? stride : 0;  // a missing lane reads the last again
+        ROI_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          values[i].of[lane] = load_global(from[i]);
+          from[i] += step;
+        }
+      }
+      Sums sums = adds ? *slot : Sums{};
+      ROI_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (i == 0 || i < run.count) sums.add(values[i], weights[i]);
+      }
+      *slot = sums;
+      slot += round.rows * round.width.divisor;
+    }
+  }
+
+  ROI_DEVICE void blend_columns(const OwnTile& tile, const Round& round, int cell, int team,
+                                const Sums* slots) const {
+    Item item = tile.template item_at<kLanes>(round.first_row * tile.side(kWidth) + cell, 0);
+    if (item.lanes <= 0) return;
+    const int column = tiling.side[kWidth].take(cell);
+    TileTaps<P> run = tile.taps(kWidth, column);
+    if (tile.taps(kHeight, item.local[kHeight]).count == 0 ||
+        tile.taps(kDepth, item.local[kDepth]).count == 0)
+      run.count = 0;
+    int line =
+        (team * round.rows + cell) * round.width.divisor +
+        (round.dense ? -tile.memory.spans[kWidth].begin : column * tile.memory.most_taps[kWidth]);
+    item.first = round.first_channel + team * kLanes;
+    const Array& crops = tile.problem.crops;
+    with_element<P>(crops, tile.offset_in(crops, item), [&](auto* to) {
+      ROI_KEEP_ROLLED
+      for (int rest = round.channels - team * kLanes; rest > 0; rest -= teams * kLanes) {
+        Sums sums{};
+        ROI_KEEP_ROLLED
+        for (int i = 0; i < run.count; ++i) {
+          const TileTap<P> tap = run.taps[i];
+          sums.add(slots[line + (round.dense ? tap.pixel : i)], tap.weight);
+        }
+        store_lanes(to, crops.channel_stride, rest, finished(tile, sums, run.count > 0));
+        to += teams * kLanes * crops.channel_stride;
+        line += teams * round.rows * round.width.divisor;
+      }
+    });
+  }
+};
+
+}  // namespace
+
+void forward_by_lines(const Problem& problem, Stream stream) {
+  with_map_type(problem, [&](auto element) {
+    using Kernel = LineKernel<decltype(element)>;
+    const Tiling tiling = plan_tiles(problem, {Kernel::kLanes});
+    const int rows = tiling.cells.divisor / tiling.side[kWidth].divisor;
+    launch(problem, Kernel{tiling, rows, std::max(kTileThreads / tiling.cells.divisor, 1)},
+           tiling.jobs, stream);
+  });
+}
+
+}  // namespace roi_ops::cuda

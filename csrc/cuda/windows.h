@@ -1,0 +1,110 @@
+// What the deterministic kernels share. A block owns a window of the gradient, visits the boxes
+// that touch it in order, and writes the window once, in the gradient's own dtype.
+#pragma once
+
+#include "cuda/access.h"
+
+namespace roi_ops::cuda {
+
+// Which of a block's candidates passed a test.
+template <int kThreads>
+struct Hits {
+  uint32_t bits[kThreads / 32];
+  uint8_t list[kThreads];
+  static_assert(kThreads <= 256, "a byte names a thread");
+
+  // Tests the numbers below `count`, a thread each. For each batch, all threads then call
+  // visit(first, how many passed), and first + list[i] are those, in rising order.
+  template <class Test, class Visit>
+  ROI_DEVICE void for_each_batch(int64_t count, Test passes, Visit visit) {
+    const int thread = thread_index(), word = thread / 32;
+    const uint32_t bit = 1u << thread % 32;
+    ROI_KEEP_ROLLED
+    for (int64_t first = 0; first < count; first += kThreads) {
+      if (thread < kThreads / 32) bits[thread] = 0;
+      __syncthreads();
+      const bool passed = first + thread < count && passes(first + thread);
+      if (passed) atomicOr(&bits[word], bit);
+      __syncthreads();
+      int before = __popc(bits[word] & (bit - 1)), total = 0;
+      ROI_UNROLL
+      for (int each = 0; each < kThreads / 32; ++each) {
+        before += each < word ? __popc(bits[each]) : 0;
+        total += __popc(bits[each]);
+      }
+      if (passed) list[before] = static_cast<uint8_t>(thread);
+      __syncthreads();
+      visit(first, total);
+    }
+  }
+};
+
+// A rectangle in one slice of one image, and the channels of the map that feed some of the crops'.
+template <int kRows, int kColumns, int kChannels>
+struct Window {
+  int64_t image, channel;  // the crops' first
+  int level, origin[3];
+  int own_cell;  // the one that reads these channels, if the map is position-sensitive
+
+  static ROI_SHARED int64_t channel_step(const Problem& problem) {
+    const int* cells = problem.crops.side;
+    return problem.mode == Mode::PositionSensitive ? int64_t{cells[kHeight]} * cells[kWidth] : 1;
+  }
+
+  static int64_t count(const Problem& problem, int level) {
+    const Array& map = problem.levels[level].map;
+    return map.count * divide_up(problem.crops.channels, kChannels) * channel_step(problem) *
+           map.side[kDepth] * divide_up(map.side[kHeight], kRows) *
+           divide_up(map.side[kWidth], kColumns);
+  }
+
+  static ROI_DEVICE Window at(const Problem& problem, int level, int64_t job) {
+    const int* side = problem.levels[level].map.side;
+    const auto next = [&](int64_t count) { return static_cast<int>(take(job, count)); };
+    Window window;
+    window.level = level;
+    window.origin[kWidth] = next(divide_up(side[kWidth], kColumns)) * kColumns;
+    window.origin[kHeight] = next(divide_up(side[kHeight], kRows)) * kRows;
+    window.origin[kDepth] = next(side[kDepth]);
+    window.own_cell = next(channel_step(problem));
+    window.channel = take(job, divide_up(problem.crops.channels, kChannels)) * kChannels;
+    window.image = job;
+    return window;
+  }
+
+  ROI_DEVICE bool meets(int axis, Span span) const {
+    const int side = axis == kDepth ? 1 : axis == kHeight ? kRows : kColumns;
+    return span.end > origin[axis] && span.begin < origin[axis] + side;
+  }
+
+  template <class P>
+  ROI_DEVICE bool meets_box(const Problem& problem, const Span* footprints, int64_t box) const {
+    const Span z = footprints[3 * box], y = footprints[3 * box + 1], x = footprints[3 * box + 2];
+    if (!meets(kDepth, z) || !meets(kHeight, y) || !meets(kWidth, x)) return false;
+    const Placement place = place_box<P>(problem, box);
+    return place.image == image && place.level == level;
+  }
+
+  // Takes a row, a column and a channel within the window, and skips what lies beyond the map.
+  template <class P>
+  ROI_DEVICE void store(const Problem& problem, int row, int column, int nth, P sum) const {
+    const Array& map = problem.levels[level].map;
+    const int y = origin[kHeight] + row, x = origin[kWidth] + column;
+    if (y >= map.side[kHeight] || x >= map.side[kWidth] || channel + nth >= problem.crops.channels)
+      return;
+    const int64_t at =
+        channel_offset(map, image, (channel + nth) * channel_step(problem) + own_cell);
+    with_element<P>(map, at + pixel_offset(map, origin[kDepth], y, x),
+                    [&](auto* to) { narrow(sum, *to); });
+  }
+};
+
+template <class Kernel>
+void launch_on_windows(const Problem& problem, const Span* footprints, Stream stream) {
+  for (int level = 0; level < problem.level_count; ++level)
+    launch(problem, Kernel{footprints, level}, Kernel::OwnWindow::count(problem, level), stream);
+}
+
+void spread_to_owned_pixels(const Problem& problem, const Span* footprints, Stream stream);
+
+}  // namespace roi_ops::cuda
