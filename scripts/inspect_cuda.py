@@ -1,7 +1,8 @@
 """Reads the installed CUDA library's machine code. Needs no GPU.
 
 Fails unless it has code for each given card, no kernel but the float64 ones touches local memory
-(where spilled registers go), and the channels_last kernels load 16 bytes at a time.
+(where spilled registers go), the channels_last kernels load and store 16 bytes at a time, and from
+sm_90 on the float32 backward adds four floats with one atomic.
 """
 
 import argparse
@@ -11,9 +12,19 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from roi_ops._backends.native import library
+
+WIDE = r"CellKernel<[^<>]*Reader<[^<>]*, true>"
+FOUR_SUMS = r"PixelSpreadKernel<float>|CellSpreadKernel<float, \([^)]*\)[01], 4>"  # not winners
+# The first card that has it, the kernels' names, how many they are, and the instruction.
+EXPECTED = {
+    "16-byte load": (0, WIDE, 5, r"LDG\S*\.128"),
+    "16-byte store": (0, WIDE, 5, r"STG?\.\S*128"),
+    "vector atomic": (90, FOUR_SUMS, 3, r"(REDG?|ATOMG)\.\S*F32x4"),
+}
 
 
 def disassemble(card: str) -> dict[str, str]:
@@ -30,32 +41,27 @@ def disassemble(card: str) -> dict[str, str]:
     return dict(zip(names.splitlines(), parts[1::2], strict=True))
 
 
+def find_faults(kernels: dict[str, str], card: str) -> Iterator[str]:
+    for name, code in kernels.items():
+        if "<double" not in name and re.search(r"\b(STL|LDL)", code):
+            yield f"local memory: {name}"
+    for what, (first_card, names, count, instruction) in EXPECTED.items():
+        if int(re.search(r"\d+", card)[0]) < first_card:
+            continue
+        chosen = [name for name in kernels if re.search(names, name)]
+        if len(chosen) != count:
+            yield f"{len(chosen)} kernels should have a {what}, expected {count}"
+        yield from (f"no {what}: {n}" for n in chosen if not re.search(instruction, kernels[n]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cards", nargs="+", metavar="sm_NN")
     for card in parser.parse_args().cards:
         kernels = disassemble(card)
-        single = {name: code for name, code in kernels.items() if "<double" not in name}
-        wide = {
-            name: code
-            for name, code in kernels.items()
-            if re.search(r"ForwardKernel<[^<>]*, true", name)
-        }
-        faults = [
-            f"local memory: {name}"
-            for name, code in single.items()
-            if re.search(r"\b(STL|LDL)", code)
-        ]
-        faults += [
-            f"no 16-byte load: {name}"
-            for name, code in wide.items()
-            if not re.search(r"LDG\S*\.128", code)
-        ]
-        if len(wide) != 5:
-            faults.append(f"{len(wide)} channels_last kernels, expected one for each of 5 dtypes")
-        if faults:
+        if faults := list(find_faults(kernels, card)):
             sys.exit("\n".join(f"{card}: {fault}" for fault in faults))
-        print(f"{card}: {len(single)} kernels without spills, {len(wide)} with 16-byte loads")
+        print(f"{card}: no fault in {len(kernels)} kernels")
 
 
 if __name__ == "__main__":

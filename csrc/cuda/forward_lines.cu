@@ -18,7 +18,10 @@ struct LineKernel {
   using OwnTile = Tile<P, Kind::Separable>;
   static constexpr int kLanes = Read::kLanes, kSlots = 512, kBatch = 4;
   static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident = resident_blocks(sizeof(P) == 8 ? 128 : 72, kThreads);
+  static constexpr int kResident = resident_blocks(sizeof(T) == 8   ? 128
+                                                   : sizeof(T) == 4 ? 72
+                                                                    : 80,
+                                                   kThreads);
 
   struct Shared {
     TileMemory<P> tile;

@@ -41,7 +41,7 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
 
 
 def numbers_in_a_winner(feature_map: Tensor, options: Options) -> int:
-    """1 for a whole pixel's number, where float32 holds it exactly; else a position on each axis."""
+    """1 for a whole pixel's number, if float32 holds it exactly; else a position on each axis."""
     # Comparing a symbolic size would tie a compiled program to it.
     pixels = math.prod(feature_map.shape[2:])
     numbered = options.has(WHOLE_PIXELS) and type(pixels) is int and pixels <= MAX_MAP_SIDE

@@ -56,12 +56,11 @@ def write_maxima(plan: Plan, maps: Sequence[Tensor], crops: Tensor, winners: Ten
 
 def spread_to_winners(gradient: Tensor, crops: Tensor, winners: Tensor, indices: Tensor) -> None:
     """Adds to `gradient`, which is dense."""
-    by_winner, memory = (
-        indexed_like(winners, gradient),
-        gradient.as_strided([gradient.numel()], [1]),
-    )
-    parts = split(crops.shape, bags.BUDGET // (bags.TAP_SIZE * winners.shape[2]))
-    for part in parts if crops.numel() else ():
+    if not crops.numel():
+        return
+    by_winner = indexed_like(winners, gradient)
+    memory = gradient.as_strided([gradient.numel()], [1])
+    for part in split(crops.shape, bags.BUDGET // (bags.TAP_SIZE * winners.shape[2])):
         where = winners[(*part[:2], slice(None), *part[2:])]
         for index, weight in winning_pixels(by_winner, where, indices[part[0]], part[1].start):
             offsets = (each * stride for each, stride in zip(index, by_winner.stride()))
