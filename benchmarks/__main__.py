@@ -16,6 +16,26 @@ MEMORY = {
 }
 
 
+def run_table(name: str, memory: str, options: argparse.Namespace) -> bool:
+    """A failing row ends its process, whose GPU may be unusable. A new one takes the next row."""
+    context = multiprocessing.get_context("spawn")
+    options.rows_begun, passed = context.Value("i", 0), True
+    # The allocator and the back end are chosen when a process starts.
+    backend = {"ROI_OPS_BACKEND": "portable"} if name == "portable" else {}
+    while True:
+        before = options.rows_begun.value
+        with mock.patch.dict(os.environ, MEMORY[memory] | backend):
+            process = context.Process(target=print_table, args=(name, memory, options))
+            process.start()
+        process.join()
+        if process.exitcode == 0:
+            return passed
+        passed = False
+        print(f"FAILED: row {options.rows_begun.value} of the {name} table", flush=True)
+        if options.rows_begun.value == before:
+            return False
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["forward", "backward"])
@@ -32,18 +52,14 @@ def main() -> None:
         "--memory", nargs="+", choices=MEMORY, help="glibc's allocator (default: both on the CPU)"
     )
     options = parser.parse_args()
-    for memory in options.memory or (MEMORY if options.device == "cpu" else ["kept"]):
-        for name in options.tables:
-            # The allocator and the back end are chosen when a process starts.
-            backend = {"ROI_OPS_BACKEND": "portable"} if name == "portable" else {}
-            with mock.patch.dict(os.environ, MEMORY[memory] | backend):
-                process = multiprocessing.get_context("spawn").Process(
-                    target=print_table, args=(name, memory, options)
-                )
-                process.start()
-            process.join()
-            if process.exitcode:
-                sys.exit(f"the {name} table failed")
+    failed = [
+        name
+        for memory in options.memory or (MEMORY if options.device == "cpu" else ["kept"])
+        for name in options.tables
+        if not run_table(name, memory, options)
+    ]
+    if failed:
+        sys.exit(f"rows failed in: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def machine(device: str) -> str:
     return f"{name}, torch {torch.__version__}, {torch.get_num_threads()} threads"
 
 
-def _seconds(task: Task, calls: int, device: str) -> float:
+def seconds_per_call(task: Task, calls: int, device: str) -> float:
     if device == "cuda":
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
@@ -54,7 +54,7 @@ def _warm_up(task: Task, device: str) -> float:
     """Repeats a task until the heap stops growing, and returns its seconds."""
     for _ in range(8 if "MALLOC_MMAP_MAX_" in os.environ else 2):
         before = _page_faults()
-        seconds = _seconds(task, 1, device)
+        seconds = seconds_per_call(task, 1, device)
         if _page_faults() == before:
             break
     return seconds
@@ -73,8 +73,8 @@ def median_ms(
     for _ in range(rounds):
         for name, task in tasks.items():
             if seconds[name] < 0.4:
-                seconds[name] = min(seconds[name], _seconds(task, 1, device))
-            times[name].append(_seconds(task, max(1, int(turn / seconds[name])), device))
+                seconds[name] = min(seconds[name], seconds_per_call(task, 1, device))
+            times[name].append(seconds_per_call(task, max(1, int(turn / seconds[name])), device))
     return {name: statistics.median(each) * 1e3 for name, each in times.items()}
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 import roi_ops
 
 from . import markdown, measure, workloads
-from .reports import check
+from .reports import check, remaining
 
 SIDE = 512
 
@@ -33,20 +33,21 @@ def _inference(model: nn.Module, images: list[Tensor]) -> Tensor:
 
 def models(options: Namespace) -> None:
     torch.manual_seed(0)
+    before = torchvision.models.detection.maskrcnn_resnet50_fpn(
+        weights=None, weights_backbone=None, min_size=SIDE, max_size=SIDE, box_score_thresh=0.0
+    ).to(options.device)
     with torch.device(options.device):
-        before = torchvision.models.detection.maskrcnn_resnet50_fpn(
-            weights=None, weights_backbone=None, min_size=SIDE, max_size=SIDE, box_score_thresh=0.0
-        )
-        images = [torch.rand(3, SIDE, SIDE)]
+        images = [workloads.drawn(torch.rand, 3, SIDE, SIDE)]
         boxes = workloads.random_rois(8, (32, 300), 1, (SIDE, SIDE))[:, 1:]
-        masks = torch.randint(0, 2, (8, SIDE, SIDE), dtype=torch.uint8)
+        masks = workloads.drawn(torch.randint, 0, 2, (8, SIDE, SIDE), dtype=torch.uint8)
         targets = [{"boxes": boxes, "labels": torch.ones(8, dtype=torch.int64), "masks": masks}]
     after = roi_ops.replace_torchvision_ops(copy.deepcopy(before))
     markdown.header(f"Mask R-CNN R50-FPN, one {SIDE} px image", "before ms", "after ms", "speed-up")
-    for name, run in {
+    rows = {
         "training step": partial(_training_step, images=images, targets=targets),
         "inference": partial(_inference, images=images),
-    }.items():
+    }
+    for name, run in remaining(rows.items(), options):
         after.load_state_dict(before.state_dict())  # training moves the batch norms' statistics
         check(name, [run(after)], [run(before)])
         ms = measure.median_ms(

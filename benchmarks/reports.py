@@ -1,8 +1,9 @@
 """The tables over the workloads. Each checks the results that it times."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from . import markdown, measure, workloads
 from .workloads import Call, Workload
 
 PEERS = ("torchvision", "onnxruntime", "grid_sample")
+Row = TypeVar("Row")
 
 
 def check(
@@ -25,8 +27,15 @@ def check(
             raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} elements differ")
 
 
+def remaining(rows: Iterable[Row], options: Namespace) -> Iterator[Row]:
+    """Those that no earlier process began."""
+    for row in list(rows)[options.rows_begun.value :]:
+        options.rows_begun.value += 1
+        yield row
+
+
 def each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
-    for name in options.only or workloads.WORKLOADS:
+    for name in remaining(options.only or workloads.WORKLOADS, options):
         yield name, workloads.make(name, options.device, options.odd)
 
 
@@ -62,7 +71,7 @@ def forward(options: Namespace) -> None:
         )
 
 
-def _deterministically(task: measure.Task) -> object:
+def deterministically(task: measure.Task) -> object:
     torch.use_deterministic_algorithms(True)
     try:
         return task()
@@ -81,7 +90,7 @@ def backward(options: Namespace) -> None:
         calls = {"ours": workload.ours} | {k: v for k, v in _peers(workload).items() if k in peers}
         tasks = {who: backward_task(call, workload.maps, cotangent) for who, call in calls.items()}
         if "deterministic" in slowdowns:
-            tasks["deterministic"] = partial(_deterministically, tasks["ours"])
+            tasks["deterministic"] = partial(deterministically, tasks["ours"])
         gradients = tasks["ours"]()
         for who in list(tasks)[1:]:
             check(f"{name}, {who}", gradients, tasks[who](), workload.mismatch)
@@ -98,17 +107,17 @@ def backward(options: Namespace) -> None:
         )
 
 
-def _channels_last(x: Tensor) -> Tensor:
+def channels_last(x: Tensor) -> Tensor:
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 def formats(options: Namespace) -> None:
     """Forward time of other inputs, as a share of that of contiguous float32."""
     converters = {
-        "channels_last": _channels_last,
+        "channels_last": channels_last,
         "bfloat16": Tensor.bfloat16,
         "uint8": lambda x: (x * 20 + 128).byte(),
-        "float16 channels_last": lambda x: _channels_last(x.half()),
+        "float16 channels_last": lambda x: channels_last(x.half()),
     }
     on_gpu = options.device == "cuda"  # where torchvision has half kernels worth comparing with
     markdown.header(

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from . import markdown, measure, workloads
-from .reports import backward_task, check
+from .reports import backward_task, check, remaining
 
 BASE = {"channels": 64, "boxes": 200, "output side": 7, "map side": 128}
 POINTS = {
@@ -21,32 +21,32 @@ def sweep(options: Namespace) -> None:
     markdown.header(
         "Varied", "to", "forward ms", "torchvision", "backward ms", "torchvision", "peak MB"
     )
-    for varied, points in POINTS.items():
-        for point in points:
-            channels, boxes, output, side = {**BASE, varied: point}.values()
-            torch.manual_seed(0)
-            with torch.device(options.device):
-                workload = workloads.align(
-                    (1, channels, side, side), boxes, (side / 16, side / 2), output, 1.0, 2
-                )
-            calls = {"ours": workload.ours, "peer": workload.peers["torchvision"]}
-            tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
-            crops = tasks["ours"]()
-            check(f"{varied} {point}", [crops], [tasks["peer"]()])
-            cotangent = torch.randn_like(crops)
-            tasks |= {
-                f"{who} back": backward_task(call, workload.maps, cotangent)
-                for who, call in calls.items()
-            }
-            ms = measure.median_ms(tasks, options.rounds, options.device)
-            columns = [
-                each
-                for end in ("", " back")
-                for each in (ms[f"ours{end}"], markdown.ratio(ms[f"peer{end}"], ms[f"ours{end}"]))
-            ]
-            markdown.row(
-                varied,
-                point,
-                *columns,
-                f"{measure.peak_bytes(tasks['ours'], options.device) / 1e6:.1f}",
+    rows = [(varied, point) for varied, points in POINTS.items() for point in points]
+    for varied, point in remaining(rows, options):
+        channels, boxes, output, side = {**BASE, varied: point}.values()
+        torch.manual_seed(0)
+        with torch.device(options.device):
+            workload = workloads.align(
+                (1, channels, side, side), boxes, (side / 16, side / 2), output, 1.0, 2
             )
+        calls = {"ours": workload.ours, "peer": workload.peers["torchvision"]}
+        tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
+        crops = tasks["ours"]()
+        check(f"{varied} {point}", [crops], [tasks["peer"]()])
+        cotangent = torch.randn_like(crops)
+        tasks |= {
+            f"{who} back": backward_task(call, workload.maps, cotangent)
+            for who, call in calls.items()
+        }
+        ms = measure.median_ms(tasks, options.rounds, options.device)
+        columns = [
+            each
+            for end in ("", " back")
+            for each in (ms[f"ours{end}"], markdown.ratio(ms[f"peer{end}"], ms[f"ours{end}"]))
+        ]
+        markdown.row(
+            varied,
+            point,
+            *columns,
+            f"{measure.peak_bytes(tasks['ours'], options.device) / 1e6:.1f}",
+        )

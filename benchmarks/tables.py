@@ -8,11 +8,20 @@ import torch
 from . import measure, reports
 from .models import models
 from .portable import portable
+from .replays import replays
 from .sweep import sweep
 
 TABLES = {
     each.__name__: each
-    for each in (reports.forward, reports.backward, reports.formats, sweep, models, portable)
+    for each in (
+        reports.forward,
+        reports.backward,
+        reports.formats,
+        replays,
+        sweep,
+        models,
+        portable,
+    )
 }
 
 

@@ -27,15 +27,24 @@ class Workload:
     mismatch: float = 0.0  # the share of elements in which the peers may differ
 
 
+def drawn(draw: Callable[..., Tensor], *arguments: object, **options: object) -> Tensor:
+    """From the CPU's generator onto the default device, so that every device gets the same work."""
+    return torch.as_tensor(draw(*arguments, **options, device="cpu"))
+
+
+def _uniform(count: int, low: float, high: float, device: str) -> Tensor:
+    return torch.empty(count, 1, device=device).uniform_(low, high)
+
+
 def random_rois(
     count: int, sides: tuple[float, float], batch: int, image: Sequence[float]
 ) -> Tensor:
     """Sides and aspects are log-uniform. Boxes lie inside the image, evenly over the batch."""
     extent, dims = torch.tensor(image[::-1]), len(image)
-    side = torch.empty(count, 1).uniform_(*map(math.log, sides))
-    aspect = torch.empty(count, 1).uniform_(-math.log(2), math.log(2)) / 2
+    side = drawn(_uniform, count, *map(math.log, sides))
+    aspect = drawn(_uniform, count, -math.log(2), math.log(2)) / 2
     size = torch.minimum((side + aspect * torch.tensor([1.0, -1, 0][:dims])).exp(), extent)
-    low = torch.rand(count, dims) * (extent - size)
+    low = drawn(torch.rand, count, dims) * (extent - size)
     indices = torch.arange(count) * batch // count
     return torch.cat([indices[:, None], low, low + size], 1)
 
@@ -43,7 +52,7 @@ def random_rois(
 def _inputs(
     shape: Sequence[int], count: int, sides: tuple[float, float], scale: float
 ) -> tuple[Tensor, Tensor]:
-    return torch.randn(*shape), random_rois(
+    return drawn(torch.randn, *shape), random_rois(
         count, sides, shape[0], [side / scale for side in shape[2:]]
     )
 
@@ -88,7 +97,7 @@ def crop(shape: Sequence[int], count: int, sides: tuple[float, float], side: int
     ours = partial(roi_ops.crop_and_resize, box_indices=indices, crop_size=side)
     converted = peers.crop_as_rois(rois, side)
     return Workload(
-        [torch.randn(*shape)],
+        [drawn(torch.randn, *shape)],
         lambda x: ours(x, boxes),
         {
             "torchvision": lambda x: torchvision.ops.roi_align(
@@ -103,7 +112,7 @@ def crop(shape: Sequence[int], count: int, sides: tuple[float, float], side: int
 def fpn(shape: Sequence[int]) -> Workload:
     batch, channels, *image = shape
     maps = [
-        torch.randn(batch, channels, *(math.ceil(side / 2**k) for side in image))
+        drawn(torch.randn, batch, channels, *(math.ceil(side / 2**k) for side in image))
         for k in range(2, 6)
     ]
     boxes = list(random_rois(1024, (16, 600), batch, image)[:, 1:].chunk(batch))
@@ -137,7 +146,7 @@ def mask_targets(shape: Sequence[int]) -> Workload:
     rois = random_rois(128, (32, 400), shape[0], shape[1:])
     boxes, indices = rois[:, 1:].contiguous(), rois[:, 0].long()
     return Workload(
-        [torch.randint(0, 2, shape, dtype=torch.uint8)],
+        [drawn(torch.randint, 0, 2, shape, dtype=torch.uint8)],
         lambda masks: roi_ops.crop_masks(masks, boxes, indices, 28, aligned=False),
         {"torchvision": lambda masks: peers.mask_targets(masks, rois, 28)},
         differentiable=False,
@@ -148,7 +157,7 @@ def paste(shape: Sequence[int]) -> Workload:
     count, *image = shape
     boxes = random_rois(count, (32, 400), 1, image)[:, 1:]
     return Workload(
-        [torch.rand(count, 28, 28)],
+        [drawn(torch.rand, count, 28, 28)],
         lambda masks: roi_ops.paste_masks(masks, boxes, image),
         {"torchvision": lambda masks: peers.paste(masks, boxes, tuple(image))},
         differentiable=False,
@@ -180,7 +189,9 @@ def align_max(shape: Sequence[int]) -> Workload:
 def rotated(shape: Sequence[int]) -> Workload:
     x, upright = _inputs(shape, 1000, (16, 112), 1 / 4)
     low, high = upright[:, 1:].chunk(2, 1)
-    rois = torch.cat([upright[:, :1], (low + high) / 2, high - low, torch.rand(1000, 1) * 360], 1)
+    rois = torch.cat(
+        [upright[:, :1], (low + high) / 2, high - low, drawn(torch.rand, 1000, 1) * 360], 1
+    )
     return Workload(
         [x],
         lambda x: roi_ops.roi_align_rotated(x, rois, 7, 1 / 4, 2),

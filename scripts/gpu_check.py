@@ -1,75 +1,156 @@
-"""Builds for this machine's GPUs, then runs the GPU tests and the benchmark. Installs nothing.
+"""Builds for this machine's GPUs, tests and times the kernels, and prints a summary to report.
 
-Needs torch, torchvision, pytest, ninja and nvcc.
+Installs nothing. Needs Linux, nvcc, torch and the package's `test` extra. Each step has a process
+and a time limit of its own, and only a failed build keeps the others from running.
 """
 
 import argparse
 import os
+import re
+import subprocess
 import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
-from build_tools.package import build_package
+from .common import ROOT
 
-from .common import ROOT, run
+LIMIT_SECONDS, GRACE_SECONDS = 465, 15
+FOLDER = ROOT / "build" / "gpu"
+BUILD = f"""
+from pathlib import Path
+from build_tools.package import build_package
+build_package(Path({str(FOLDER / "libraries")!r}), Path({str(FOLDER / "objects")!r}))
+"""
+CHOICES = ("tests", "replays", "benchmark", "memcheck", "racecheck")
+HEADLINES = ("box_head", "mask_head", "c4", "crop_features", "crop_images", "fpn", "pool")
+SANITIZED = ("backends/test_reference.py", "api/test_masks.py", "backends/test_recorded.py")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    seconds: float = 0
+    lines: Sequence[str] = ()
+
+
+def commands(rehearsal: bool) -> dict[str, list[str]]:
+    python = [sys.executable, "-m"]
+    pytest = [*python, "pytest", "-q", "-rfE", "--tb=short"]
+    if rehearsal:
+        pytest += ["--backends=cuda-on-host", "-k", "cuda-on-host and pool"]
+    else:
+        pytest += ["--backends=cuda", "-m", "cuda"]
+    benchmark = [*python, "benchmarks", "--memory=kept"]
+    benchmark += ["--rounds=1", "--only", "pool"] if rehearsal else ["--rounds=3", "--device=cuda"]
+    sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--kernel-name", "kns=roi_ops"]
+    sanitized = [*pytest, *(f"tests/{each}" for each in SANITIZED)]
+    # memcheck sees a tensor's true bounds only without the caching allocator.
+    memcheck = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", *sanitizer, "--tool=memcheck"]
+    return {
+        "build": [sys.executable, "-c", BUILD],
+        "report": [*python, "roi_ops", "--require", "cpu", "cuda"],
+        # A worker whose GPU has failed ends itself, and another takes over.
+        "tests": [*pytest, "-n", "auto", "--maxprocesses=4", "--max-worker-restart=40"],
+        "replays": [*benchmark, "--tables", "replays"],
+        "benchmark": [*benchmark, "--tables", "forward", "backward", "formats"],
+        "memcheck": [*memcheck, "--destroy-on-device-error=kernel", *sanitized],
+        "racecheck": [*sanitizer, "--tool=racecheck", *sanitized],
+    }
+
+
+def run_step(command: Sequence[str], log: Path, limit: float = LIMIT_SECONDS) -> Outcome:
+    """An interrupt at the limit lets pytest say what it has found so far."""
+    limited = ["timeout", "--signal=INT", f"--kill-after={GRACE_SECONDS}", str(limit), *command]
+    begin, unbuffered = time.monotonic(), os.environ | {"PYTHONUNBUFFERED": "1"}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        log.open("wb", 0) as file,
+        subprocess.Popen(limited, cwd=ROOT, env=unbuffered, **pipes) as process,
+    ):
+        try:
+            while chunk := process.stdout.read1():
+                file.write(chunk)
+                print(chunk.decode(errors="replace"), end="", flush=True)
+        except KeyboardInterrupt:  # `timeout` leaves the terminal's process group
+            process.terminate()
+            raise
+    seconds = time.monotonic() - begin
+    verdict = "ok" if process.returncode == 0 else "TIMED OUT" if seconds >= limit else "FAILED"
+    return Outcome(verdict, seconds, log.read_text(errors="replace").splitlines())
+
+
+def run_steps(steps: Mapping[str, Sequence[str]], logs: Path) -> dict[str, Outcome]:
+    logs.mkdir(parents=True, exist_ok=True)
+    outcomes = dict.fromkeys(steps, Outcome("not run"))
+    for name, command in steps.items():
+        print(f"\n== {name}", flush=True)
+        outcomes[name] = run_step(command, logs / f"{name}.log")
+        if name == "build" and outcomes[name].verdict != "ok":
+            break
+    return outcomes
+
+
+def summarise(outcomes: Mapping[str, Outcome]) -> str:
+    totals = r"\d+ (passed|failed).* in |(ERROR|RACECHECK) SUMMARY"
+    telling = rf"{totals}|^\| (Replays|{'|'.join(HEADLINES)}) "
+    summary = []
+    for name, outcome in outcomes.items():
+        lines = [line for line in outcome.lines if line.strip()]
+        kept = [line for line in lines if re.search(telling if name == "replays" else totals, line)]
+        if outcome.verdict != "ok":
+            kept += [line for line in lines if re.match("FAILED|ERROR", line)][:5] or lines[-2:]
+        summary.append(f"{name:<10} {outcome.verdict}, {outcome.seconds:.0f} s")
+        summary += [f"    {line[:140]}" for line in dict.fromkeys(kept)]
+    return "\n".join(summary)
+
+
+def describe_machine(cards: Sequence[str]) -> str:
+    def output(command: str) -> str:
+        return subprocess.getoutput(f"{command} 2>/dev/null | tail -n 1") or "unknown"
+
+    names = sorted({torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())})
+    driver = output("nvidia-smi --query-gpu=driver_version --format=csv,noheader")
+    return (
+        f"roi-ops {output('git describe --always --dirty')}, torch {torch.__version__}\n"
+        f"{', '.join(names) or 'No GPU'} ({', '.join(cards)}), driver {driver}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "steps",
-        nargs="*",
-        help="any of tests, benchmark, memcheck and racecheck (default: the first two)",
+        "steps", nargs="*", help=f"any of {', '.join(CHOICES)} (default: the first three)"
     )
-    steps = parser.parse_args().steps or ["tests", "benchmark"]
-    pytest = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--backends=cuda"]
-    sanitizer = [
-        "compute-sanitizer",
-        "--error-exitcode=1",
-        "--kernel-name",
-        "kns=roi_ops",
-        "--tool",
-    ]
-    sanitized = [
-        *pytest,
-        "tests/backends/test_reference.py",
-        "tests/api/test_masks.py",
-        "tests/backends/test_recorded.py",
-    ]
-    commands = {
-        "tests": pytest,
-        "benchmark": [
-            sys.executable,
-            "-m",
-            "benchmarks",
-            "--device=cuda",
-            "--rounds=3",
-            "--tables",
-            "forward",
-            "backward",
-            "formats",
-        ],
-        "memcheck": [*sanitizer, "memcheck", *sanitized],
-        "racecheck": [*sanitizer, "racecheck", *sanitized],
-    }
-    if unknown := set(steps) - set(commands):
+    parser.add_argument("--logs", type=Path, default=FOLDER / "logs", metavar="FOLDER")
+    parser.add_argument(
+        "--installed", action="store_true", help="use the installed libraries; needs no nvcc"
+    )
+    parser.add_argument(
+        "--rehearse", action="store_true", help="without a GPU: a little of each step, on the host"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.steps) - set(CHOICES):
         parser.error(f"unknown steps: {sorted(unknown)}")
-    if not torch.cuda.is_available():
-        sys.exit("torch finds no GPU")
+    if not (options.rehearse or torch.cuda.is_available()):
+        sys.exit("torch finds no GPU; --rehearse runs without one")
 
-    cards = {
-        "{}.{}".format(*torch.cuda.get_device_capability(i))
-        for i in range(torch.cuda.device_count())
-    }
-    os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(sorted(cards)))
-    folder = ROOT / "build" / "gpu"
-    build_package(folder / "libraries", folder / "objects")
-    os.environ["_ROI_OPS_LIBRARIES"] = str(folder / "libraries")
-    run(sys.executable, "-m", "roi_ops", "--require", "cpu", "cuda")
-    for step in steps:
-        # memcheck sees a tensor's true bounds only without the caching allocator.
-        uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if step == "memcheck" else {}
-        run(*commands[step], **uncached)
+    found = map(torch.cuda.get_device_capability, range(torch.cuda.device_count()))
+    cards = sorted({f"{major}.{minor}" for major, minor in found}) or ["8.0"]
+    names = ["report", *(options.steps or CHOICES[:3])]
+    if not options.installed:
+        names.insert(0, "build")
+        os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(cards))
+        os.environ["_ROI_OPS_LIBRARIES"] = str(FOLDER / "libraries")
+    outcomes = run_steps({name: commands(options.rehearse)[name] for name in names}, options.logs)
+    machine = "A rehearsal: nothing ran on a GPU" if options.rehearse else describe_machine(cards)
+    summary = f"{machine}\n{summarise(outcomes)}\n"
+    (options.logs / "summary.txt").write_text(summary)
+    print(f"\n== summary (the logs are in {options.logs})\n{summary}", end="")
+    sys.exit(any(each.verdict != "ok" for each in outcomes.values()))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `backend` fixture runs a test on each back end; `--backends` picks among them."""
 
+import os
 import platform
 import sys
 from dataclasses import dataclass
@@ -70,6 +71,18 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("toolchain") and sys.platform != "linux":
         pytest.skip("the tests' own native builds are written for Linux")
+
+
+def pytest_runtest_logfinish():
+    """After a fault on the device, such as an assertion, every later CUDA call would fail too."""
+    if not torch.cuda.is_initialized():
+        return
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            os._exit(1)  # xdist names the test, and starts another worker for the rest
+        pytest.exit(f"the GPU is unusable ({error}); with -n, the other tests would still run", 1)
 
 
 BEST_SET = None if choice.why_portable(torch.device("cpu")) else library.instruction_set()

@@ -1,0 +1,105 @@
+"""A first run on a GPU must show every failure, so these make failures without one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from scripts import gpu_check
+
+from ..helpers import import_torchvision
+
+import_torchvision()
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the check is written for Linux"),
+]
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def test_a_failed_step_leaves_the_others_and_shows_in_the_summary(tmp_path, capsys):
+    steps = {
+        "tests": python("print('FAILED test_a'); print('1 failed, 2 passed in 3s'); exit(1)"),
+        "replays": python("print('| tiny | 1 |'); print('| box_head | 2 |')"),
+    }
+    summary = gpu_check.summarise(gpu_check.run_steps(steps, tmp_path))
+    assert [line.split(",")[0].split() for line in summary.splitlines()] == [
+        ["tests", "FAILED"],
+        ["1", "failed"],
+        ["FAILED", "test_a"],
+        ["replays", "ok"],
+        ["|", "box_head", "|", "2", "|"],
+    ]
+    assert "| tiny |" in (tmp_path / "replays.log").read_text()
+    assert "| tiny |" in capsys.readouterr().out
+
+
+def test_nothing_runs_on_a_failed_build(tmp_path):
+    outcomes = gpu_check.run_steps({"build": python("exit(1)"), "tests": python("")}, tmp_path)
+    assert [each.verdict for each in outcomes.values()] == ["FAILED", "not run"]
+
+
+def test_a_step_that_hangs_is_ended_with_its_children_and_keeps_its_output(tmp_path):
+    child = python("import time; print('so far'); time.sleep(60); print('too', 'late')")
+    hangs = python(f"import subprocess; subprocess.run({child})")
+    outcome = gpu_check.run_step(hangs, tmp_path / "log", limit=5)
+    assert (outcome.verdict, outcome.lines[0]) == ("TIMED OUT", "so far")
+    assert "too late" not in outcome.lines
+
+
+def run_with(path, *arguments):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(path), str(gpu_check.ROOT)])}
+    command = [sys.executable, "-m", *arguments]
+    return subprocess.run(command, cwd=path, env=environment, capture_output=True, text=True)
+
+
+def test_tests_go_on_after_a_fault_on_the_device(tmp_path):
+    (tmp_path / "test_fault.py").write_text(
+        """
+import torch
+
+def lost():
+    raise RuntimeError("device-side assert triggered")
+
+def test_first():
+    torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, lost
+    lost()
+
+def test_second():
+    assert torch.cuda.synchronize is not lost
+"""
+    )
+    options = "-p", "tests.conftest", "--backends=portable", "-n", "1", "-rA"
+    output = run_with(tmp_path, "pytest", *options).stdout
+    assert "FAILED test_fault.py::test_first" in output
+    assert "PASSED test_fault.py::test_second" in output
+
+
+def test_the_benchmark_goes_on_after_a_wrong_row(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        """
+import roi_ops
+right = roi_ops.roi_align
+roi_ops.roi_align = lambda x, *args, **kwargs: right(x, *args, **kwargs) + (x.shape[1] == 1)
+"""
+    )
+    options = "--memory=kept", "--rounds=1", "--only", "smallest", "tiny", "--tables", "replays"
+    result = run_with(tmp_path, "benchmarks", *options)
+    assert result.returncode == 1 and "smallest: 1 of 1 elements differ" in result.stderr
+    assert "| tiny |" in result.stdout and "| smallest |" not in result.stdout
+
+
+def test_every_device_gets_the_same_random_numbers():
+    from benchmarks import workloads
+
+    for name in workloads.WORKLOADS:
+        states = []
+        for device in ("cpu", "meta"):
+            assert workloads.make(name, device).maps[0].device.type == device
+            states.append(torch.get_rng_state())
+        assert torch.equal(*states), name
