@@ -7,7 +7,7 @@ import torch
 import roi_align
 import roi_ops
 
-from ..catalog import BY_NAME, every_op, some_ops
+from ..catalog import BY_NAME, every_op, some_ops, with_indices
 from ..helpers import assert_matches
 
 X = torch.ones(2, 4, 5, 6)
@@ -30,6 +30,26 @@ def test_image_index_of_a_list_never_passes_through_a_half_type(backend):
     x = torch.arange(300.0, device=backend.device).view(-1, 1, 1, 1)
     boxes = [torch.tensor([[0, 0, 1, 1]], dtype=torch.bfloat16)] * 300
     assert torch.equal(roi_ops.roi_align(x, boxes, 1), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int64], ids=str)
+def test_image_index_of_a_converted_table_is_exact(backend, dtype):
+    x = torch.arange(2100.0, device=backend.device).view(-1, 1, 1, 1)
+    assert roi_ops.roi_align(x, torch.tensor([[2051, 0, 0, 1, 1]], dtype=dtype), 1).item() == 2051
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_fractional_index_of_a_half_type_is_an_error(dtype):
+    with pytest.raises(ValueError, match=r"box 0 has index 0\.5"):
+        roi_ops.crop_and_resize(X, BOXES, torch.full((3,), 0.5, dtype=dtype), 2)
+
+
+@pytest.mark.parametrize("ratio", [0, -1, -3])
+def test_any_sampling_ratio_below_one_is_adaptive(ratio):
+    op = BY_NAME["align"]
+    x, boxes, indices = op.inputs()
+    crops = roi_ops.roi_align(x, with_indices(boxes, indices), op.size, op.scale, ratio, True)
+    assert_matches(crops, op.reference(x, boxes, indices))
 
 
 @some_ops("crop", "legacy_crop", "legacy_align")

@@ -169,10 +169,33 @@ def test_scales_are_inferred_for_padded_and_rounded_maps():
         (299, [35, 17, 8], [8, 16, 32]),
         (256, [8, 64], [32, 4]),
         (100, [200], [0.5]),
+        (256, [61, 28], [4, 8]),
     ],
 )
 def test_scales_are_inferred_for_unusual_backbones(image, sides, strides):
     assert inferred_strides(image, sides) == strides
+
+
+@pytest.mark.parametrize("image", [(128, 1024), (1024, 128)])
+def test_scales_are_inferred_for_oblong_images(image):
+    maps = [torch.empty(1, 1, *(int(side * s) for side in image), device="meta") for s in SCALES]
+    assert infer_scales(maps, [image]) == SCALES
+
+
+def test_each_levels_gradient_has_its_own_layout(backend):
+    maps = list(pyramid(64, backend.device).values())
+    maps[1] = channels_last(maps[1])
+    crops = roi_ops.multiscale_roi_align(
+        [each.requires_grad_() for each in maps], torch.tensor([[1.0, 2, 2, 30, 30]]), 2, SCALES
+    )
+    gradients = torch.autograd.grad(crops.sum(), maps)
+    assert [each.stride() for each in gradients] == [each.stride() for each in maps]
+
+
+def test_a_bad_index_is_not_blamed_on_the_level():
+    rois, levels = torch.tensor([[4.0, 0, 0, 1, 1]]), torch.tensor([1])
+    with pytest.raises(IndexError, match="box 0 has index 4, but the batch size is 1"):
+        roi_ops.multiscale_roi_align(level_markers(2), rois, 1, SCALES[:2], levels=levels)
 
 
 def test_module_scales_follow_their_names():

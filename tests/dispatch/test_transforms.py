@@ -119,6 +119,14 @@ def test_fx_tracing(program):
     assert_same_program(traced, program)
 
 
+def test_fx_tracing_of_a_call_by_keywords():
+    x, rois = torch.randn(1, 2, 5, 5), torch.tensor([[0.0, 1, 1, 3, 4]])
+    traced = torch.fx.symbolic_trace(
+        lambda x, rois: roi_ops.roi_pool(input=x, boxes=rois, output_size=1)
+    )
+    assert torch.equal(traced(x, rois), x[:, :, 1:5, 1:4].amax((2, 3), keepdim=True))
+
+
 @every_program
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no torch.jit.trace")
 @pytest.mark.filterwarnings(

@@ -22,7 +22,7 @@ def then_overwrite(function):
     return run
 
 
-@maxima
+@some_ops("pool", "align_max", "align_3d_max", "align", "crop")
 @pytest.mark.parametrize("layout", [torch.clone, channels_last])
 def test_the_map_may_change_in_place_before_backward(backend, op, layout):
     x, *rest = op.inputs(9, device=backend.device)
