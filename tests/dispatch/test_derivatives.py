@@ -6,7 +6,7 @@ import roi_ops
 from roi_ops._backends import choice
 from roi_ops._backends.portable.engine import PortableBackend
 
-from ..catalog import BY_NAME, every_op, ops_with_box_grad
+from ..catalog import BY_NAME, every_op, ops_with_box_grad, some_ops
 from ..helpers import DTYPES, assert_matches, channels_last, with_gradient
 
 
@@ -143,3 +143,11 @@ def test_box_grad_is_refused_where_there_is_none(name):
     op = BY_NAME[name]
     with pytest.raises(ValueError, match="box_grad=True"):
         op(*op.inputs(), box_grad=True)
+
+
+@some_ops("align", "crop", "rotated")
+def test_a_non_finite_box_has_a_zero_tangent(backend, op):
+    x, boxes, indices = op.inputs(device=backend.device)
+    boxes[1, 0] = torch.nan
+    _, tangent = torch.func.jvp(lambda x: op(x, boxes, indices), (x,), (torch.ones_like(x),))
+    assert not tangent[1].any()
