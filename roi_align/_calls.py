@@ -46,8 +46,14 @@ def crop(
 def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor) -> Tensor:
     like = _without_unit_dimensions("grad_image", image)
     checks.feature_map("grads", grads, 2)
+    # Not `with_map_layouts`: torch 2.4 compiles neither its `_replace` nor strides in a backward.
     options = Options(
-        Convention.LEGACY_CROP, list(grads.shape[2:]), [1.0, 1.0], name="CropAndResize"
+        Convention.LEGACY_CROP,
+        list(grads.shape[2:]),
+        [1.0, 1.0],
+        map_shapes=list(like.shape),
+        maps_channels_last=[0],
+        name="CropAndResize",
     )
     _, checked, _ = call.checked(
         {"grad_image": like}, _as_table(boxes), options, ("box_ind", box_ind)
@@ -55,6 +61,4 @@ def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor)
     checks.same_count("grads", grads.shape[0], checked.coordinates.shape[0])
     if grads.shape[1] != like.shape[1]:
         raise checks.wrong_shape("grads", grads, f"the {like.shape[1]} channels of grad_image")
-    # Not `with_map_layouts`, which reads strides: torch 2.4 cannot compile that inside a backward.
-    options = options._replace(map_shapes=list(like.shape), maps_channels_last=[0])
     return ops.spread([grads.to(like.dtype)], checked, options)[0].view(image.shape)

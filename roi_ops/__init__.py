@@ -10,6 +10,7 @@ from torch import nn as _nn
 
 from ._api import modules as _modules
 from ._api.align import ps_roi_align, roi_align, roi_align_3d, roi_align_rotated
+from ._api.checks import ImageShapes as _ImageShapes
 from ._api.checks import PixelBoxes as _Boxes
 from ._api.crop import crop_and_resize, crop_and_resize_3d
 from ._api.masks import crop_masks, paste_masks
@@ -123,7 +124,7 @@ class MultiScaleRoIAlign(_modules.PyramidOptions):
         self,
         x: _abc.Mapping[str, _Tensor],
         boxes: _Boxes,
-        image_shapes: _abc.Sequence[_abc.Sequence[int]] | None = None,
+        image_shapes: _ImageShapes = None,
     ) -> _Tensor:
         names = self.featmap_names, self._skip_missing
         return _align_named_features(x, boxes, image_shapes, *names, **self._keyword_options())

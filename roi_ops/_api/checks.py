@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Union
 
 import torch
 from torch import Tensor
@@ -11,7 +11,9 @@ from torch.compiler import is_compiling
 from .._core.options import MAX_MAP_SIDE, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO, sum_dtype
 
 Size = int | Sequence[int]
-PixelBoxes = Tensor | Sequence[Tensor]
+# These annotate `forward`, and torch 2.4 cannot pickle an fx graph whose arguments have a `|`.
+PixelBoxes = Union[Tensor, Sequence[Tensor]]  # noqa: UP007
+ImageShapes = Union[Sequence[Sequence[int]], None]  # noqa: UP007
 
 _MAP_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
 _PER_BOX_DTYPES = (torch.int64, torch.int32, torch.float32, torch.float64)

@@ -9,7 +9,7 @@ from .._core.options import MAX_LEVELS, Options
 from . import checks
 from .align import align_convention
 from .call import checked_maps, crops_of
-from .checks import PixelBoxes, Size
+from .checks import ImageShapes, PixelBoxes, Size
 from .tracing import traced_whole
 
 
@@ -117,7 +117,7 @@ def infer_scales(maps: Sequence[Tensor], image_shapes: Sequence[Sequence[int]]) 
 def align_named_features(
     features: Mapping[str, Tensor],
     boxes: PixelBoxes,
-    image_shapes: Sequence[Sequence[int]] | None,
+    image_shapes: ImageShapes,
     names: Sequence[str],
     skip_missing: bool,
     scales: Sequence[float] | None,

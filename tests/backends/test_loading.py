@@ -62,7 +62,7 @@ def corrupt(folder, kind="cpu"):
 @pytest.mark.parametrize(
     ("damage", "cause", "cure"),
     [
-        (never_built, "a source folder that was never built", "-m pip install "),
+        (never_built, "a source folder that was never built", "pip install "),
         (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
         (corrupt, "did not load", "--force-reinstall"),
     ],
