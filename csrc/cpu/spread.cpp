@@ -218,7 +218,27 @@ class Spreader {
           sums[static_cast<int64_t>(pixel) * sink.pitch] += gradient[at];
       });
     }
+    const bool planar = problem_.dims == 2 && !winners_are_numbers(problem_);
+    const P top = static_cast<P>(window.top), last_row = static_cast<P>(window.bottom - 1);
+    const P left = static_cast<P>(window.left), last_column = static_cast<P>(window.right - 1);
+    const int64_t pitch = sink.pitch, row_pitch = width_of(window) * pitch;
+    // Most winners have four taps, all in the window.
+    const auto add_to_four = [=](int64_t at, P* sums) {
+      const P y = winners[kHeight * size + at], x = winners[kWidth * size + at];
+      if (!(y > top && y < last_row && x > left && x < last_column)) return false;
+      const int64_t row = static_cast<int64_t>(y), column = static_cast<int64_t>(x);
+      const P down = y - static_cast<P>(row), across = x - static_cast<P>(column);
+      if (down == 0 || across == 0) return false;
+      const P amount = gradient[at];
+      P* const to = sums + (row - window.top) * row_pitch + (column - window.left) * pitch;
+      to[0] += (1 - down) * (1 - across) * amount;
+      to[pitch] += (1 - down) * across * amount;
+      to[row_pitch] += down * (1 - across) * amount;
+      to[row_pitch + pitch] += down * across * amount;
+      return true;
+    };
     for_each_element([&](int64_t at, P* sums) {
+      if (planar && add_to_four(at, sums)) return;
       Winner<P> winner;
       for (int axis = 0; axis < 3; ++axis)
         winner.position[axis] = problem_.winners[axis].data ? winners[axis * size + at] : 0;
