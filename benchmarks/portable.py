@@ -30,7 +30,7 @@ def portable(options: Namespace) -> None:
     titles = "peer", "ops", "extra MB"
     markdown.header("Portable", "forward ms", *titles, "backward ms", *titles)
     for name, workload in each_workload(options):
-        peer = workload.peers.get("torchvision") or workload.peers.get("grid_sample")
+        peer = workload.torch_peer
         if peer is None:
             continue
         calls = {"ours": workload.ours, "peer": peer}

@@ -13,7 +13,14 @@ import torch
 from torch import Tensor
 
 from . import markdown, measure
-from .reports import backward_task, channels_last, check, deterministically, each_workload
+from .reports import (
+    backward_task,
+    both_passes,
+    channels_last,
+    check,
+    deterministically,
+    each_workload,
+)
 from .workloads import Workload
 
 FLUSH_BYTES = 2**28  # more than any card's L2
@@ -58,11 +65,10 @@ def _cold_ms(tasks: Mapping[str, measure.Task], options: Namespace) -> dict[str,
 def _time_passes(
     name: str, workload: Workload, maps: Sequence[Tensor], options: Namespace
 ) -> dict[str, float]:
-    peer = workload.peers.get("torchvision") or workload.peers.get("grid_sample")
+    peer = workload.torch_peer
     calls = {"ours": workload.ours} | ({"peer": peer} if peer else {})
     cotangent = torch.randn_like(workload.ours(*maps))
-    tasks = {who: partial(call, *maps) for who, call in calls.items()}
-    tasks |= {f"{who} back": backward_task(call, maps, cotangent) for who, call in calls.items()}
+    tasks = both_passes(calls, maps, cotangent)
     tasks["deterministic"] = partial(deterministically, tasks["ours back"])
     if peer:
         # In float32: the peers round their boxes to the map's dtype.

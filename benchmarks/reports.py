@@ -1,7 +1,7 @@
 """The tables over the workloads. Each checks the results that it times."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -42,6 +42,14 @@ def each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
 def backward_task(call: Call, maps: Sequence[Tensor], cotangent: Tensor) -> measure.Task:
     leaves = [each.detach().requires_grad_() for each in maps]
     return partial(torch.autograd.grad, call(*leaves), leaves, cotangent, retain_graph=True)
+
+
+def both_passes(
+    calls: Mapping[str, Call], maps: Sequence[Tensor], cotangent: Tensor
+) -> dict[str, measure.Task]:
+    """Each call under its name, and its backward pass under "<name> back"."""
+    tasks: dict[str, measure.Task] = {who: partial(call, *maps) for who, call in calls.items()}
+    return tasks | {f"{who} back": backward_task(f, maps, cotangent) for who, f in calls.items()}
 
 
 def _peers(workload: Workload) -> dict[str, Call]:

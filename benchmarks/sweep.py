@@ -1,12 +1,11 @@
 """roi_align along one size at a time, to find cliffs."""
 
 from argparse import Namespace
-from functools import partial
 
 import torch
 
 from . import markdown, measure, workloads
-from .reports import backward_task, check, remaining
+from .reports import both_passes, check, remaining
 
 BASE = {"channels": 64, "boxes": 200, "output side": 7, "map side": 128}
 POINTS = {
@@ -30,14 +29,9 @@ def sweep(options: Namespace) -> None:
                 (1, channels, side, side), boxes, (side / 16, side / 2), output, 1.0, 2
             )
         calls = {"ours": workload.ours, "peer": workload.peers["torchvision"]}
-        tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
-        crops = tasks["ours"]()
+        crops = workload.ours(*workload.maps)
+        tasks = both_passes(calls, workload.maps, torch.randn_like(crops))
         check(f"{varied} {point}", [crops], [tasks["peer"]()])
-        cotangent = torch.randn_like(crops)
-        tasks |= {
-            f"{who} back": backward_task(call, workload.maps, cotangent)
-            for who, call in calls.items()
-        }
         ms = measure.median_ms(tasks, options.rounds, options.device)
         columns = [
             each

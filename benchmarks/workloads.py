@@ -26,6 +26,11 @@ class Workload:
     reads_like: Call | None = None  # a linear op on the same pixels, where ours is not one
     mismatch: float = 0.0  # the share of elements in which the peers may differ
 
+    @property
+    def torch_peer(self) -> Call | None:
+        """torchvision, or `grid_sample` where torchvision lacks the op."""
+        return self.peers.get("torchvision") or self.peers.get("grid_sample")
+
 
 def drawn(draw: Callable[..., Tensor], *arguments: object, **options: object) -> Tensor:
     """From the CPU's generator onto the default device, so that every device gets the same work."""

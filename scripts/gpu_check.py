@@ -145,7 +145,8 @@ def main() -> None:
         names.insert(0, "build")
         os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(cards))
         os.environ["_ROI_OPS_LIBRARIES"] = str(FOLDER / "libraries")
-    outcomes = run_steps({name: commands(options.rehearse)[name] for name in names}, options.logs)
+    known = commands(options.rehearse)
+    outcomes = run_steps({name: known[name] for name in names}, options.logs)
     machine = "A rehearsal: nothing ran on a GPU" if options.rehearse else describe_machine(cards)
     summary = f"{machine}\n{summarise(outcomes)}\n"
     (options.logs / "summary.txt").write_text(summary)

@@ -148,12 +148,15 @@ class Spreader {
   template <class Visit>
   void for_rows_that_reach(const BoxTaps<P>& taps, const Rect& cells, const Rect& window,
                            int64_t limit, Visit visit) const {
-    for_each_stretch(
-        cells.top, cells.bottom, limit,
-        [&](int64_t row) { return reaches(taps.rows, row, window); },
-        [&](int64_t top, int64_t bottom, bool reach) {
-          if (reach) visit(Rect{top, bottom, cells.left, cells.right});
-        });
+    const int height = problem_.levels[0].map.side[kHeight];
+    const auto row_reaches = [&](int64_t row) {
+      if (problem_.mode != Mode::Max) return reaches(taps.rows, row, window);
+      return overlap(sampled_rows(taps, row, problem_.crops.side[kHeight], height), window);
+    };
+    for_each_stretch(cells.top, cells.bottom, limit, row_reaches,
+                     [&](int64_t top, int64_t bottom, bool reach) {
+                       if (reach) visit(Rect{top, bottom, cells.left, cells.right});
+                     });
   }
 
   void spread_by_channels(const Box& box, const Slice& slice, const Sink<P>& sink) {
@@ -180,16 +183,9 @@ class Spreader {
 
   void spread_to_winners(const Box& box, const Slice& slice, const Sink<P>& sink) {
     const BoxTaps<P> taps = plan_.taps(box, spare_);
-    const int height = problem_.levels[0].map.side[kHeight];
-    const auto reaches = [&](int64_t row) {
-      return overlap(sampled_rows(taps, row, problem_.crops.side[kHeight], height), sink.window);
-    };
-    for_each_stretch(slice.cells.top, slice.cells.bottom, kTileCells, reaches,
-                     [&](int64_t top, int64_t bottom, bool reach) {
-                       if (!reach) return;
-                       for_each_tile({top, bottom, slice.cells.left, slice.cells.right},
-                                     [&](const Rect& cells) { award(box, slice, cells, sink); });
-                     });
+    for_rows_that_reach(taps, slice.cells, sink.window, kTileCells, [&](const Rect& rows) {
+      for_each_tile(rows, [&](const Rect& cells) { award(box, slice, cells, sink); });
+    });
   }
 
   void award(const Box& box, const Slice& slice, const Rect& cells, const Sink<P> sink) {

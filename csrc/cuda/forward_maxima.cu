@@ -37,11 +37,8 @@ struct MaximumKernel {
       for (int axis = kind == Kind::Max ? kDepth : kWidth; axis < 3; ++axis) {
         const Array& winners = problem.winners[axis];
         if (!winners.data) continue;
-        P* to = static_cast<P*>(winners.data) + tile.offset_in(winners, item);
-        ROI_UNROLL
-        for (int lane = 0; lane < kLanes; ++lane, to += winners.channel_stride) {
-          if (lane < item.lanes) *to = where[axis].of[lane];
-        }
+        store_lanes(static_cast<P*>(winners.data) + tile.offset_in(winners, item),
+                    winners.channel_stride, item.lanes, where[axis]);
       }
     });
   }
@@ -127,7 +124,7 @@ void forward_maxima(const Problem& problem, Stream stream) {
   const auto run = [&](auto kernel) { launch(problem, kernel, tiling.jobs, stream); };
   with_map_type(problem, [&](auto element) {
     using T = decltype(element);
-    if (has(problem, kWholePixels) && !problem.winners[kHeight].data)
+    if (has(problem, kWholePixels) && winners_are_numbers(problem))
       return run(MaximumKernel<T, Kind::Pixels>{tiling});
     run(MaximumKernel<T, Kind::Max>{tiling});
   });

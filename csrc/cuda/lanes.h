@@ -21,7 +21,6 @@ struct alignas(sizeof(T) * kLanes < 16 ? sizeof(T) * kLanes : 16) Lanes {
 // Reads an item's lanes from the map. Wide: with a single 16-byte load.
 template <class T, int kCount, bool kWide = false>
 struct Reader {
-  using Element = T;
   using P = decltype(widen(T{}));
   using Values = Lanes<T, kCount>;
   using Sums = Lanes<P, kCount>;

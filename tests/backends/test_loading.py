@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +22,9 @@ from roi_ops._backends.portable.engine import PortableBackend
 from ..helpers import run_python
 
 pytestmark = pytest.mark.slow
+
+BY_UV = any("uv" in (d.read_text("INSTALLER") or "") for d in distributions(name="roi-ops"))
+INSTALL = "uv pip install --python " if BY_UV else "-m pip install "
 
 CROP_TWICE_THEN_REPORT = """
     import runpy, warnings, torch, roi_align
@@ -62,7 +66,7 @@ def corrupt(folder, kind="cpu"):
 @pytest.mark.parametrize(
     ("damage", "cause", "cure"),
     [
-        (never_built, "a source folder that was never built", "pip install "),
+        (never_built, "a source folder that was never built", INSTALL),
         (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
         (corrupt, "did not load", "--force-reinstall"),
     ],

@@ -71,6 +71,8 @@ class PortableBackend:
         plan, threshold = Plan(maps, boxes, crops.shape[1], options), options.threshold
         if not plan.covers_every_cell:
             _clear(crops, plan.boxes, options)
+            if winners is not None:
+                winners.fill_(-1)
         if options.mode == Mode.MAX:
             return write_maxima(plan, maps, crops, winners)
         for piece in plan:

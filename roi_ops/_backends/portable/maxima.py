@@ -43,7 +43,7 @@ def _maxima(piece: Piece, feature_map: Tensor, locate: bool) -> Slabs:
 
 
 def write_maxima(plan: Plan, maps: Sequence[Tensor], crops: Tensor, winners: Tensor | None) -> None:
-    kept = () if winners is None else winners.fill_(-1).unbind(2)
+    kept = () if winners is None else winners.unbind(2)
     for piece in plan:
         for channels, results in _maxima(piece, maps[piece.level], locate=bool(kept)):
             if len(kept) == 1:
