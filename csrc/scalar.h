@@ -8,8 +8,8 @@
 
 namespace roi_ops {
 
-// Bool tensors are read and written as UInt8.
-enum class Dtype { Float32, Float64, Float16, BFloat16, UInt8, Int32, Int64 };
+// Bool tensors are read and written as UInt8. The last two serve only indices.
+enum class Dtype { Float32, Float64, Float16, BFloat16, UInt8, Int16, UInt16, Int32, Int64 };
 
 struct Half {
   uint16_t bits;
@@ -21,6 +21,8 @@ struct BFloat16 {
 
 // Everything below is static: sources built for a wider instruction set include this file, and the
 // linker must not hand their copy to other callers.
+
+static ROI_SHARED bool is_floating(Dtype dtype) { return dtype < Dtype::UInt8; }
 
 static ROI_SHARED int64_t element_size(Dtype dtype) {
   if (dtype == Dtype::Float64 || dtype == Dtype::Int64) return 8;
@@ -38,6 +40,8 @@ static ROI_SHARED To same_bits(From from) {
 static ROI_SHARED float widen(float x) { return x; }
 static ROI_SHARED double widen(double x) { return x; }
 static ROI_SHARED float widen(uint8_t x) { return x; }
+static ROI_SHARED float widen(int16_t x) { return x; }
+static ROI_SHARED float widen(uint16_t x) { return x; }
 static ROI_SHARED float widen(BFloat16 x) { return same_bits<float>(uint32_t{x.bits} << 16); }
 
 static ROI_SHARED float widen(Half x) {
@@ -56,9 +60,25 @@ static ROI_SHARED float widen(Half x) {
 static ROI_SHARED void narrow(float x, float& to) { to = x; }
 static ROI_SHARED void narrow(double x, double& to) { to = x; }
 
-// Bytes take only the 0 and 1 of Conversion::Threshold.
-static ROI_SHARED void narrow(float x, uint8_t& to) { to = x != 0; }
-static ROI_SHARED void narrow(double x, uint8_t& to) { to = x != 0; }
+// To the nearest integer in [low, high], ties to even. NaN gives 0.
+static ROI_SHARED int saturated(float x, float low, float high) {
+  constexpr float kNoFraction = 0x1.8p23f;  // adding it rounds, with no call to the library
+  const float within = x > low ? (x < high ? x : high) : x == x ? low : 0;
+  return static_cast<int>(within + kNoFraction - kNoFraction);
+}
+
+static ROI_SHARED void narrow(float x, uint8_t& to) {
+  to = static_cast<uint8_t>(saturated(x, 0, 255));
+}
+static ROI_SHARED void narrow(float x, int16_t& to) {
+  to = static_cast<int16_t>(saturated(x, -32768, 32767));
+}
+static ROI_SHARED void narrow(float x, uint16_t& to) {
+  to = static_cast<uint16_t>(saturated(x, 0, 65535));
+}
+
+// Float64 sums meet bytes only as the 0 and 1 of Conversion::Threshold.
+static ROI_SHARED void narrow(double x, uint8_t& to) { to = x >= 1; }
 
 static ROI_SHARED void narrow(float x, BFloat16& to) {
   const uint32_t bits = same_bits<uint32_t>(x);

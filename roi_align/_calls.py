@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from roi_ops._api import call, checks
+from roi_ops._api.boxes import as_tensor
 from roi_ops._api.tracing import traced_whole
 from roi_ops._core.conventions import Convention
 from roi_ops._core.options import Options
@@ -17,7 +18,8 @@ def _without_unit_dimensions(name: str, image: Tensor) -> Tensor:
 
 
 def _as_table(boxes: Tensor) -> Tensor:
-    if checks.tensor("boxes", boxes).dim() == 3 and boxes.shape[1] == 1:
+    boxes = as_tensor("boxes", boxes)
+    if boxes.dim() == 3 and boxes.shape[1] == 1:
         return boxes.squeeze(1)
     return boxes.reshape(0, 4) if boxes.dim() == 1 and boxes.shape[0] == 0 else boxes
 

@@ -21,8 +21,8 @@ class CropAndResizeFunction(torch.autograd.Function):
         self.extrapolation_value = extrapolation_value
 
     def __call__(self, image: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
-        size = self.crop_height, self.crop_width
-        return _calls.crop(image, boxes, box_ind, *size, self.extrapolation_value)
+        height, width = self.crop_height, self.crop_width
+        return _calls.crop(image, boxes, box_ind, height, width, self.extrapolation_value)
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -64,5 +64,5 @@ class CropAndResize(OptionsModule):
 
     def forward(self, image: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
         """`[N, C, H, W]`, `[K, 4]` and `[K]` to `[K, C, crop_height, crop_width]`."""
-        size = self.crop_height, self.crop_width
-        return _calls.crop(image, boxes, box_ind, *size, self.extrapolation_value)
+        height, width = self.crop_height, self.crop_width
+        return _calls.crop(image, boxes, box_ind, height, width, self.extrapolation_value)

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from roi_ops._api import checks
 from roi_ops._api.modules import OptionsModule
 from roi_ops._core.conventions import Convention
 
@@ -18,6 +19,9 @@ class RoIAlign(OptionsModule):
     half-integers. Without it they run from corner to corner, and pixel centres lie at integers.
     """
 
+    _centres, _corners = Convention.LEGACY_ALIGN_CENTRES, Convention.LEGACY_ALIGN_CORNERS
+    __constants__ = "_centres", "_corners"  # for TorchScript
+
     def __init__(
         self,
         crop_height: int,
@@ -29,11 +33,10 @@ class RoIAlign(OptionsModule):
         self.crop_height = crop_height
         self.crop_width = crop_width
         self.extrapolation_value = extrapolation_value
-        self.transform_fpcoor = transform_fpcoor
+        self.transform_fpcoor = checks.flag("transform_fpcoor", transform_fpcoor)
 
     def forward(self, featuremap: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
         """`[N, C, H, W]`, `[K, 4]` and `[K]` to `[K, C, crop_height, crop_width]`."""
-        centres = self.transform_fpcoor
-        convention = Convention.LEGACY_ALIGN_CENTRES if centres else Convention.LEGACY_ALIGN_CORNERS
-        size = self.crop_height, self.crop_width
-        return _calls.crop(featuremap, boxes, box_ind, *size, self.extrapolation_value, convention)
+        convention = self._centres if self.transform_fpcoor else self._corners
+        height, width, fill = self.crop_height, self.crop_width, self.extrapolation_value
+        return _calls.crop(featuremap, boxes, box_ind, height, width, fill, convention)

@@ -21,8 +21,8 @@ WIDE = r"CellKernel<[^<>]*Reader<[^<>]*, true>"
 FOUR_SUMS = r"PixelSpreadKernel<float>|CellSpreadKernel<float, \([^)]*\)[01], 4>"  # not winners
 # The first card that has it, the kernels' names, how many they are, and the instruction.
 EXPECTED = {
-    "16-byte load": (0, WIDE, 5, r"LDG\S*\.128"),
-    "16-byte store": (0, WIDE, 5, r"STG?\.\S*128"),
+    "16-byte load": (0, WIDE, 7, r"LDG\S*\.128"),
+    "16-byte store": (0, WIDE, 7, r"STG?\.\S*128"),
     "vector atomic": (90, FOUR_SUMS, 3, r"(REDG?|ATOMG)\.\S*F32x4"),
 }
 

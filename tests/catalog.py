@@ -91,8 +91,10 @@ class Op:
 
 
 def random_map(shape, dtype):
-    if dtype in (torch.uint8, torch.bool):
-        return torch.randint(0, 2 if dtype == torch.bool else 256, shape).to(dtype)
+    if dtype == torch.bool:
+        return torch.randint(0, 2, shape).bool()
+    if not dtype.is_floating_point:
+        return torch.randint(torch.iinfo(dtype).min, torch.iinfo(dtype).max, shape).to(dtype)
     return torch.randn(shape, dtype=torch.float64).to(dtype)
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
-DTYPES = [*FLOATS, torch.uint8, torch.bool]
+DTYPES = [*FLOATS, torch.uint8, torch.bool, torch.int16, torch.uint16]
 
 # Relative to the largest value. Sums differ in order only, which costs a few units in the last
 # place of float32 or float64; a half type adds one rounding of the result.

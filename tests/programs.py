@@ -46,7 +46,22 @@ def _paste(threshold):
     return paste
 
 
+def _integers(source, wanted, method="bilinear"):
+    """A whole number of any size survives `% 256`, and the last term gives a gradient."""
+
+    def crop(x, boxes, indices):
+        image = ((x.detach() * 40).long().abs() + (2**30 if source.itemsize > 2 else 0)).to(source)
+        options = {"method": method, "extrapolation_value": 7, "dtype": wanted}
+        crops = roi_ops.crop_and_resize(image, boxes / 20, indices, (2, 3), **options)
+        return (crops if wanted is None else crops.long() % 256) + x[indices, :, :1, :1]
+
+    return crop
+
+
 _EXTRA = {
+    "int16_map": _integers(torch.int16, None),
+    "bytes": _integers(torch.uint8, torch.uint8),
+    "labels": _integers(torch.int64, torch.int64, "nearest"),
     "pyramid_module": _pyramid_module,
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
     "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),

@@ -116,7 +116,7 @@ struct TensorKernels {
 
 template <class P>
 struct Kernels {
-  TensorKernels<P> of[5];  // by Dtype; only those whose sums are P
+  TensorKernels<P> of[7];  // by Dtype; only those whose sums are P
 
   void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
   void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);

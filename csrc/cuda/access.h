@@ -32,12 +32,11 @@ ROI_DEVICE int64_t channel_offset(const Array& array, int64_t entry, int64_t cha
   return entry * array.count_stride + channel * array.channel_stride;
 }
 
-// Calls visit(pointer to an element) for an array whose sums are P. Outside the innermost loops the
-// dtype is a run-time value: the branch is uniform, and it saves compiling every kernel for every
-// pair of dtypes.
+// Calls visit(pointer to an element) for a floating-point array whose sums are P. Outside the
+// innermost loops the dtype is a run-time value: the branch is uniform, and it saves compiling
+// every kernel for every pair of dtypes.
 template <class P, class Visit>
-ROI_DEVICE void with_element(const Array& array, int64_t at, Visit visit) {
-  if (array.dtype == Dtype::UInt8) return visit(static_cast<uint8_t*>(array.data) + at);
+ROI_DEVICE void with_float(const Array& array, int64_t at, Visit visit) {
   if constexpr (sizeof(P) == 4) {
     if (array.dtype == Dtype::Float16) return visit(static_cast<Half*>(array.data) + at);
     if (array.dtype == Dtype::BFloat16) return visit(static_cast<BFloat16*>(array.data) + at);
@@ -45,10 +44,21 @@ ROI_DEVICE void with_element(const Array& array, int64_t at, Visit visit) {
   visit(static_cast<P*>(array.data) + at);
 }
 
+// The same for an array that may hold integers, as no gradient does.
+template <class P, class Visit>
+ROI_DEVICE void with_element(const Array& array, int64_t at, Visit visit) {
+  if (is_floating(array.dtype)) return with_float<P>(array, at, visit);
+  if constexpr (sizeof(P) == 4) {
+    if (array.dtype == Dtype::Int16) return visit(static_cast<int16_t*>(array.data) + at);
+    if (array.dtype == Dtype::UInt16) return visit(static_cast<uint16_t*>(array.data) + at);
+  }
+  visit(static_cast<uint8_t*>(array.data) + at);
+}
+
 template <class P>
-ROI_DEVICE P load_element(const Array& array, int64_t at) {
+ROI_DEVICE P load_float(const Array& array, int64_t at) {
   P value;
-  with_element<P>(array, at, [&](const auto* from) { value = widen(*from); });
+  with_float<P>(array, at, [&](const auto* from) { value = widen(*from); });
   return value;
 }
 

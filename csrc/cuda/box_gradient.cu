@@ -56,8 +56,9 @@ struct BoxGradientKernel {
           const int64_t pixel = pixel_offset(map, z, y, x);
           P dot = 0;
           for (int64_t c = group; c < crops.channels; c += groups) {
-            dot = fma(load_element<P>(crops, channel_offset(crops, box, c) + element),
-                      load_element<P>(map, channel_offset(map, place.image, c) + pixel), dot);
+            const P gradient = load_float<P>(crops, channel_offset(crops, box, c) + element);
+            with_element<P>(map, channel_offset(map, place.image, c) + pixel,
+                            [&](const auto* from) { dot = fma(gradient, P(widen(*from)), dot); });
           }
           add_ends(depth, dot * height.value * width.value, slopes + 2 * kDepth);
           add_ends(height, dot * depth.value * width.value, slopes + 2 * kHeight);

@@ -137,6 +137,8 @@ void with_map_type(const Problem& problem, Visit visit) {
     case Dtype::Float64: return visit(double{});
     case Dtype::Float16: return visit(Half{});
     case Dtype::BFloat16: return visit(BFloat16{});
+    case Dtype::Int16: return visit(int16_t{});
+    case Dtype::UInt16: return visit(uint16_t{});
     default: return visit(uint8_t{});
   }
 }

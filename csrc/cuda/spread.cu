@@ -45,7 +45,7 @@ template <int kLanes, class P, Kind kind>
 ROI_DEVICE Lanes<P, kLanes> load_item(const Tile<P, kind>& tile, const Item& item) {
   const Array& crops = tile.problem.crops;
   Lanes<P, kLanes> values;
-  with_element<P>(crops, tile.offset_in(crops, item), [&](const auto* from) {
+  with_float<P>(crops, tile.offset_in(crops, item), [&](const auto* from) {
     ROI_UNROLL
     for (int lane = 0; lane < kLanes; ++lane)
       values.of[lane] = widen(from[min(lane, item.lanes - 1) * item.step * crops.channel_stride]);

@@ -80,7 +80,7 @@ struct ChannelOwnerKernel {
             const int cell = static_cast<int>(first) + shared.cells.list[i];
             const int64_t at = channel_offset(crops, box, window.channel + thread);
             const P gradient =
-                load_element<P>(crops, at + pixel_offset(crops, 0, cell / width, cell % width));
+                load_float<P>(crops, at + pixel_offset(crops, 0, cell / width, cell % width));
             for_each_tap(points, cell / width, cell % width, [&](int y, int x, P weight) {
               const unsigned row = y - window.origin[kHeight], column = x - window.origin[kWidth];
               if (row < kSide && column < kSide)

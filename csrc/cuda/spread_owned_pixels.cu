@@ -162,7 +162,7 @@ struct PixelOwnerKernel {
 
   // A missing lane reads the last one again.
   static ROI_DEVICE void load_lanes(const Array& array, int64_t at, int lanes, P* values) {
-    with_element<P>(array, at, [&](const auto* from) {
+    with_float<P>(array, at, [&](const auto* from) {
       ROI_UNROLL
       for (int nth = 0; nth < kChannels; ++nth) {
         values[nth] = widen(load_global(from));

@@ -94,8 +94,8 @@ struct Window {
       return;
     const int64_t at =
         channel_offset(map, image, (channel + nth) * channel_step(problem) + own_cell);
-    with_element<P>(map, at + pixel_offset(map, origin[kDepth], y, x),
-                    [&](auto* to) { narrow(sum, *to); });
+    with_float<P>(map, at + pixel_offset(map, origin[kDepth], y, x),
+                  [&](auto* to) { narrow(sum, *to); });
   }
 };
 

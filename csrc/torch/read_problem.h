@@ -40,10 +40,11 @@ class ProblemReader : public TensorReader {
     read_boxes(given);
     problem.conversion = threshold ? Conversion::Threshold : Conversion::None;
     problem.threshold = threshold.value_or(0);
-    const bool bytes = problem.crops.dtype == Dtype::UInt8;
-    require(threshold ? bytes && problem.mode == Mode::Sum
-                      : !bytes && sum_dtype(problem.crops.dtype) == real(),
-            "crops of the map's precision, or bytes for a thresholded sum");
+    const Dtype dtype = problem.crops.dtype;
+    require(
+        threshold ? dtype == Dtype::UInt8 && problem.mode == Mode::Sum : sum_dtype(dtype) == real(),
+        "crops of the map's precision, or bytes for a thresholded sum");
+    require(written == kCrops || is_floating(dtype), "a floating-point gradient");
   }
 
   Dtype real() const { return sum_dtype(problem.levels[0].map.dtype); }
@@ -107,7 +108,7 @@ class ProblemReader : public TensorReader {
       const Array &map = level.map, &first = problem.levels[0].map;
       level.map = array(maps[i], dims + 2, dims, kMaxMapSide, written);
       require(map.dtype == first.dtype && map.count == first.count, "maps of one dtype and batch");
-      require(!written || map.dtype != Dtype::UInt8, "a floating-point gradient");
+      require(!written || is_floating(map.dtype), "a floating-point gradient");
       require(map.channels % groups == 0 && map.channels / groups == crops.channels,
               "crops with the map's channels");
       for (int axis = 0; axis < 3; ++axis) {

@@ -25,6 +25,8 @@ inline Dtype dtype_of(const Tensor& tensor) {
     case ScalarType::BFloat16: return Dtype::BFloat16;
     case ScalarType::Byte:
     case ScalarType::Bool: return Dtype::UInt8;
+    case ScalarType::Short: return Dtype::Int16;
+    case ScalarType::UInt16: return Dtype::UInt16;
     case ScalarType::Int: return Dtype::Int32;
     case ScalarType::Long: return Dtype::Int64;
     default: throw std::invalid_argument("roi_ops: expected a supported dtype");
@@ -54,7 +56,7 @@ class TensorReader {
     require(tensor.dim() == rank, "tensors of matching rank");
     const auto sizes = tensor.sizes(), strides = tensor.strides();
     Array array{address, dtype_of(tensor), sizes[0], sizes[1], strides[0], strides[1], {1}, {0}};
-    require(array.dtype <= Dtype::UInt8, "a floating-point, uint8 or bool tensor");
+    require(array.dtype < Dtype::Int32, "a floating-point, bool, uint8 or 16-bit tensor");
     for (int axis = 3 - dims; axis < 3; ++axis) {
       require(sizes[rank - 3 + axis] <= max_side, "sides within their limit");
       array.side[axis] = static_cast<int>(sizes[rank - 3 + axis]);

@@ -8,8 +8,9 @@ from torch import Tensor
 from .._core.conventions import Convention, Mode
 from .._core.options import Options
 from . import checks
+from .boxes import PixelBoxes
 from .call import crops_of, planar_options, remembered
-from .checks import PixelBoxes, Size
+from .checks import Size
 from .tracing import traced_whole
 
 Reduction = Literal["avg", "max"]
@@ -18,7 +19,7 @@ _MODES = {"avg": Mode.SUM, "max": Mode.MAX}
 
 
 def align_convention(aligned: bool) -> int:
-    return Convention.ALIGNED if aligned else Convention.UNALIGNED
+    return Convention.ALIGNED if checks.flag("aligned", aligned) else Convention.UNALIGNED
 
 
 @remembered
@@ -41,8 +42,8 @@ def _align_options(
         checks.scale_per_axis(spatial_scale, dims),
         checks.sampling_ratio(sampling_ratio),
         reduction,
-        channels_last=bool(channels_last),
-        box_grad=bool(box_grad),
+        channels_last=checks.flag("channels_last", channels_last),
+        box_grad=checks.flag("box_grad", box_grad),
         name="roi_align" if dims == 2 else "roi_align_3d",
     )
 
@@ -118,7 +119,10 @@ def ps_roi_align(
 ) -> Tensor:
     """Aligned `roi_align` in which output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
     given = output_size, spatial_scale, sampling_ratio
-    rest = {"mode": Mode.POSITION_SENSITIVE, "channels_last": bool(channels_last)}
+    rest = {
+        "mode": Mode.POSITION_SENSITIVE,
+        "channels_last": checks.flag("channels_last", channels_last),
+    }
     options = planar_options("ps_roi_align", Convention.ALIGNED, *given, **rest)
     return crops_of({"input": input}, boxes, options)
 
@@ -135,5 +139,5 @@ def roi_align_rotated(
 ) -> Tensor:
     """Aligned `roi_align` for boxes index, cx, cy, w, h, degrees counter-clockwise (detectron2)."""
     given = "roi_align_rotated", Convention.ROTATED, output_size, spatial_scale, sampling_ratio
-    options = planar_options(*given, channels_last=bool(channels_last))
+    options = planar_options(*given, channels_last=checks.flag("channels_last", channels_last))
     return crops_of({"input": input}, boxes, options)

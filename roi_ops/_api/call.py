@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._core.conventions import CENTRE_SIZE_ANGLE, TRAITS, Mode
+from .._core.conventions import TRAITS, Mode
 from .._core.options import MAX_MAP_SIDE, Boxes, Options
+from .._core.tensors import KERNEL_DTYPES
 from .._dispatch import ops
+from . import boxes as box_forms
 from . import checks
+from .dtypes import crops_as
 
 _IMMUTABLE = frozenset((int, float, bool, str))
 
@@ -67,20 +70,22 @@ def checked(
     named_maps: dict[str, Tensor],
     boxes: Any,
     options: Options,
-    indices: tuple[str, Tensor] | None = None,
-    levels: Tensor | None = None,
+    indices: tuple[str, Any] | None = None,
+    levels: Any = None,
 ) -> tuple[Sequence[Tensor], Boxes, Options]:
     """An op's arguments. `indices` are those that come apart from the boxes, with their name."""
-    dims = len(options.size)
-    maps = checked_maps(named_maps, dims)
-    count = 5 if TRAITS[options.convention][0] == CENTRE_SIZE_ANGLE else 2 * dims
+    maps, form = checked_maps(named_maps, len(options.size)), TRAITS[options.convention][0]
     if indices is None:
-        table, images = checks.pixel_boxes(boxes, count, maps[0])
+        table, images = box_forms.indexed(boxes, form, maps[0])
+    elif indices[1] is not None:
+        table = box_forms.coordinates("boxes", boxes, form, maps[0])
+        images = box_forms.per_box(*indices, table.shape[0], maps[0])
+    elif box_forms.is_list_of_tables(boxes):
+        table, images = box_forms.by_image(boxes, form, maps[0])
     else:
-        table = checks.coordinates("boxes", boxes, count, maps[0])
-        images = checks.per_box(*indices, table.shape[0], maps[0])
+        raise checks.wrong(indices[0], None, "indices, as boxes is not a list of tables")
     if levels is not None:
-        levels = checks.per_box("levels", levels, table.shape[0], maps[0])
+        levels = box_forms.per_box("levels", levels, table.shape[0], maps[0])
     for name, each in named_maps.items():
         if is_dynamo_compiling() or type(n := each.numel()) is not int or not 0 < n <= MAX_MAP_SIDE:
             checks.map_size(name, each, table.shape[0])
@@ -92,6 +97,9 @@ def checked(
     return maps, Boxes(table, images, levels), options
 
 
-def crops_of(*arguments: Any) -> Tensor:
+def crops_of(*arguments: Any, dtype: torch.dtype | None = None) -> Tensor:
     """Takes the arguments of `checked`."""
-    return ops.forward(*checked(*arguments))[0]
+    maps, boxes, options = checked(*arguments)
+    if dtype is None and maps[0].dtype in KERNEL_DTYPES:
+        return ops.forward(maps, boxes, options)[0]
+    return crops_as(torch.float32 if dtype is None else dtype, maps, boxes, options)

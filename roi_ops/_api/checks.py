@@ -1,22 +1,20 @@
-"""Checks users' arguments and brings them into the one form that the ops take."""
+"""Checks users' options and maps, and brings them into the one form that the ops take."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Union
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
-from .._core.options import MAX_MAP_SIDE, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO, sum_dtype
+from .._core.options import MAX_MAP_SIDE, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
+from .._core.tensors import COPIED_DTYPES, KERNEL_DTYPES
 
 Size = int | Sequence[int]
-# These annotate `forward`, and torch 2.4 cannot pickle an fx graph whose arguments have a `|`.
-PixelBoxes = Union[Tensor, Sequence[Tensor]]  # noqa: UP007
-ImageShapes = Union[Sequence[Sequence[int]], None]  # noqa: UP007
 
-_MAP_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
-_PER_BOX_DTYPES = (torch.int64, torch.int32, torch.float32, torch.float64)
+_DTYPES = KERNEL_DTYPES + COPIED_DTYPES
+_ANY_DTYPE = "one of " + ", ".join(str(each).removeprefix("torch.") for each in _DTYPES)
 
 
 def wrong(name: str, got: object, expected: str) -> ValueError:
@@ -109,86 +107,42 @@ def option(name: str, value: object, known: dict[str, int]) -> int:
     return known[value]
 
 
+def flag(name: str, value: object) -> bool:
+    # Any string would count as True. mmcv has its pooling mode where we have `aligned`.
+    if isinstance(value, str):
+        hint = "True or False; roi_align takes 'avg' or 'max' as the keyword mode="
+        raise wrong(name, repr(value), hint)
+    return bool(value)
+
+
+def result_dtype(value: object) -> torch.dtype:
+    if not isinstance(value, torch.dtype) or value not in _DTYPES:
+        raise wrong("dtype", repr(value), f"None or {_ANY_DTYPE}")
+    return value
+
+
 def feature_map(name: str, value: Tensor, dims: int) -> None:
     if type(value) is not Tensor:
         tensor(name, value)
     if value.ndim != dims + 2:
         raise wrong_shape(name, value, "[N, C, H, W]" if dims == 2 else "[N, C, D, H, W]")
-    if value.dtype not in _MAP_DTYPES:
-        expected = "float64, float32, float16, bfloat16, uint8 or bool"
-        raise ValueError(f"{name} has dtype {value.dtype}, expected {expected}")
+    if value.dtype not in _DTYPES:
+        raise ValueError(f"{name} has dtype {value.dtype}, expected {_ANY_DTYPE}")
+
+
+def _known(*sizes: int) -> bool:
+    """A test of a traced size would become a condition of the program; the op makes it instead."""
+    # Not `is_compiling`, which also holds while another thread exports.
+    return not is_dynamo_compiling() and not any(isinstance(n, torch.SymInt) for n in sizes)
 
 
 def map_size(name: str, value: Tensor, box_count: int) -> None:
-    # Under tracing, a bound on a symbolic size would become a condition of the whole program.
-    if not is_compiling() and max(value.shape[2:]) > MAX_MAP_SIDE:
+    if _known(*value.shape[2:]) and max(value.shape[2:]) > MAX_MAP_SIDE:
         raise wrong_shape(name, value, f"sides of at most 2^24 = {MAX_MAP_SIDE}, their limit")
     if value.numel() == 0 and box_count != 0:
         raise wrong_shape(name, value, f"a map that is not empty, as there are {box_count} boxes")
 
 
 def same_count(name: str, count: int, box_count: int) -> None:
-    # Traced counts may be unknown until the program runs; the op checks them then.
-    if not is_compiling() and count != box_count:
+    if _known(count, box_count) and count != box_count:
         raise ValueError(f"{name} has {count} entries, expected {box_count}: one for each of boxes")
-
-
-def _box_table(name: str, boxes: Tensor, count: int) -> None:
-    shape = tensor(name, boxes).shape
-    if len(shape) != 2 or shape[1] != count:
-        raise wrong_shape(name, boxes, f"[K, {count}]")
-    if boxes.dtype.is_complex:
-        raise ValueError(f"{name} has dtype {boxes.dtype}, expected a real one")
-
-
-def _like(values: Tensor, dtype: torch.dtype, feature_map: Tensor) -> Tensor:
-    if values.dtype == dtype and values.device == feature_map.device:
-        return values
-    return values.to(feature_map.device, dtype)
-
-
-def coordinates(name: str, boxes: Tensor, count: int, feature_map: Tensor) -> Tensor:
-    _box_table(name, boxes, count)
-    return _like(boxes, sum_dtype(feature_map.dtype), feature_map)
-
-
-def _readable(values: Tensor, feature_map: Tensor) -> Tensor:
-    dtype = values.dtype
-    if dtype not in _PER_BOX_DTYPES:
-        dtype = torch.float32 if dtype.is_floating_point else torch.int64
-    elif dtype == torch.float64 and feature_map.device.type == "mps":  # which has no float64
-        dtype = torch.float32
-    return _like(values, dtype, feature_map)
-
-
-def per_box(name: str, values: Tensor, box_count: int, feature_map: Tensor) -> Tensor:
-    """One index or level for each box."""
-    rank = tensor(name, values).dim()
-    if rank > 2 or (rank == 2 and values.shape[1] != 1):
-        raise wrong_shape(name, values, "[K] or [K, 1]")
-    if values.dtype == torch.bool or values.dtype.is_complex:
-        raise ValueError(f"{name} has dtype {values.dtype}, expected integers or whole floats")
-    if rank != 1:
-        values = values.reshape(-1)
-    same_count(name, values.shape[0], box_count)
-    return _readable(values, feature_map)
-
-
-def pixel_boxes(boxes: PixelBoxes, count: int, feature_map: Tensor) -> tuple[Tensor, Tensor | None]:
-    """From one table with the image index in front, or a table for each image; as in Boxes."""
-    dtype = sum_dtype(feature_map.dtype)
-    if isinstance(boxes, Tensor):
-        shape, usable = boxes.shape, boxes.dtype == dtype and boxes.device == feature_map.device
-        if usable and len(shape) == 2 and shape[1] == count + 1:
-            return boxes, None
-        _box_table("boxes", boxes, count + 1)
-        return _like(boxes[..., 1:], dtype, feature_map), _readable(boxes.select(1, 0), feature_map)
-    if not isinstance(boxes, (list, tuple)):
-        raise TypeError(
-            f"boxes is a {type(boxes).__name__}, expected a tensor or a list of tensors"
-        )
-    tables = [coordinates(f"boxes[{i}]", each, count, feature_map) for i, each in enumerate(boxes)]
-    if not tables:
-        tables = [feature_map.new_zeros((0, count), dtype=dtype)]
-    indices = [torch.full_like(each[:, 0], i, dtype=torch.int64) for i, each in enumerate(tables)]
-    return torch.cat(tables), torch.cat(indices)

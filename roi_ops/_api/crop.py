@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from .._core.conventions import BOX_GRADIENT, Convention
 from .._core.options import Options
 from . import checks
+from .boxes import Indices, Numbers
 from .call import crops_of
 from .checks import Size
 from .tracing import traced_whole
@@ -29,8 +31,8 @@ def _options(
         checks.size("crop_size", crop_size, dims),
         [1.0] * dims,
         fill=checks.number("extrapolation_value", extrapolation_value),
-        channels_last=bool(channels_last),
-        box_grad=bool(box_grad),
+        channels_last=checks.flag("channels_last", channels_last),
+        box_grad=checks.flag("box_grad", box_grad),
         name="crop_and_resize" if dims == 2 else "crop_and_resize_3d",
     )
     if box_grad and not options.has(BOX_GRADIENT):
@@ -41,14 +43,15 @@ def _options(
 @traced_whole
 def crop_and_resize(
     image: Tensor,
-    boxes: Tensor,
-    box_indices: Tensor,
+    boxes: Numbers,
+    box_indices: Indices,
     crop_size: Size,
     *,
     method: Method = "bilinear",
     extrapolation_value: float = 0.0,
     box_grad: bool = False,
     channels_last: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Samples each box from corner to corner, as TensorFlow's `crop_and_resize` does.
 
@@ -56,32 +59,35 @@ def crop_and_resize(
         image: `[N, C, H, W]`.
         boxes: `[K, 4]` of y1, x1, y2, x2, where 0 is the first pixel's centre and 1 the last's.
             A reversed box flips its crop.
-        box_indices: the image of each box; -1 gives zeros.
+        box_indices: the image of each box; -1 gives zeros. With None, `boxes` is a list with a
+            `[L, 4]` for each image.
         crop_size: height and width, or one number for both.
         method: "bilinear" or "nearest".
         extrapolation_value: what a sample outside the image gets.
         box_grad: whether the boxes get a gradient.
         channels_last: whether the result has that memory format.
+        dtype: the result's. An integer one rounds and saturates, and has no gradient.
 
     Returns:
         `[K, C, *crop_size]`.
     """
     options = _options(2, crop_size, method, extrapolation_value, box_grad, channels_last)
-    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices))
+    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices), dtype=dtype)
 
 
 @traced_whole
 def crop_and_resize_3d(
     image: Tensor,
-    boxes: Tensor,
-    box_indices: Tensor,
+    boxes: Numbers,
+    box_indices: Indices,
     crop_size: Size,
     *,
     method: Method = "bilinear",
     extrapolation_value: float = 0.0,
     box_grad: bool = False,
     channels_last: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """`crop_and_resize` for volumes `[N, C, D, H, W]` and boxes z1, y1, x1, z2, y2, x2."""
     options = _options(3, crop_size, method, extrapolation_value, box_grad, channels_last)
-    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices))
+    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices), dtype=dtype)

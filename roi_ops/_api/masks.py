@@ -7,6 +7,7 @@ from .._core.conventions import Convention
 from .._core.options import Options
 from . import checks
 from .align import align_convention
+from .boxes import Numbers, as_tensor
 from .call import crops_of
 from .checks import Size
 from .tracing import traced_whole
@@ -22,12 +23,12 @@ def _as_map(masks: Tensor) -> Tensor:
 
 @traced_whole
 def crop_masks(
-    masks: Tensor, boxes: Tensor, mask_indices: Tensor, output_size: Size, *, aligned: bool = True
+    masks: Tensor, boxes: Numbers, mask_indices: Numbers, output_size: Size, *, aligned: bool = True
 ) -> Tensor:
     """Training targets for a mask head: the mean of a mask over each bin of a box.
 
     Args:
-        masks: `[M, H, W]` of bool, uint8 or float.
+        masks: `[M, H, W]` of bool, integers or floats.
         boxes: `[K, 4]` of x1, y1, x2, y2, in the masks' pixels.
         mask_indices: the mask of each box; -1 gives zeros.
         output_size: height and width, or one number for both.
@@ -37,17 +38,15 @@ def crop_masks(
         float32 `[K, *output_size]`.
     """
     masks = _as_map(masks)
-    if masks.dtype in (torch.float16, torch.bfloat16):
-        masks = masks.float()
     size = checks.size("output_size", output_size, 2)
     options = Options(align_convention(aligned), size, [1.0, 1.0], name="crop_masks")
-    crops = crops_of({"masks": masks}, boxes, options, ("mask_indices", mask_indices))
-    return crops.squeeze(1).float()
+    indices = "mask_indices", mask_indices
+    return crops_of({"masks": masks}, boxes, options, indices, dtype=torch.float32).squeeze(1)
 
 
 @traced_whole
 def paste_masks(
-    masks: Tensor, boxes: Tensor, image_size: Size, threshold: float | None = 0.5
+    masks: Tensor, boxes: Numbers, image_size: Size, threshold: float | None = 0.5
 ) -> Tensor:
     """Stretches each mask over its box in an empty image, as detectron2 does.
 
@@ -63,7 +62,7 @@ def paste_masks(
     masks = _as_map(masks)
     if threshold is not None:
         threshold = checks.number("threshold", threshold)
-        masks, boxes = masks.detach(), checks.tensor("boxes", boxes).detach()
+        masks, boxes = masks.detach(), as_tensor("boxes", boxes).detach()
     size = checks.size("image_size", image_size, 2)
     indices = torch.arange(masks.shape[0], device=masks.device)
     options = Options(Convention.PASTE, size, [1.0, 1.0], threshold=threshold, name="paste_masks")

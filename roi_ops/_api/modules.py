@@ -4,9 +4,10 @@ Modules get pickled, so an attribute added later needs a default on its class.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
 from . import checks
@@ -15,17 +16,8 @@ from .checks import Size
 from .crop import Method
 
 
-def _parameters(constructor: Callable[..., None]) -> tuple[str, ...]:
-    return tuple(inspect.signature(constructor).parameters)[1:]
-
-
 class OptionsModule(nn.Module):
-    """Keeps its constructor's arguments as attributes, shows them, and passes them on by name."""
-
-    _passed_on: tuple[str, ...] = ()
-
-    def _keyword_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._passed_on}
+    """Keeps its constructor's arguments as attributes, and shows them."""
 
     def extra_repr(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if name in vars(self)]
@@ -33,12 +25,15 @@ class OptionsModule(nn.Module):
 
 
 class _CropOptions(OptionsModule):
-    _passed_on = "extrapolation_value", "method", "box_grad", "channels_last"
+    dtype = None
+    __constants__ = ("dtype",)  # or TorchScript would not see a default
 
     def __init__(self, size: dict[str, int], *options: Any) -> None:
         super().__init__()
         vars(self).update({name: checks.side(name, side) for name, side in size.items()})
-        self.extrapolation_value, self.method, self.box_grad, self.channels_last = options
+        self.extrapolation_value, self.method, self.box_grad, self.channels_last, self.dtype = (
+            options
+        )
 
 
 class PlaneCropOptions(_CropOptions):
@@ -54,9 +49,10 @@ class PlaneCropOptions(_CropOptions):
         method: Method = "bilinear",
         box_grad: bool = False,
         channels_last: bool = False,
+        dtype: torch.dtype | None = None,
     ) -> None:
         size = {"crop_height": crop_height, "crop_width": crop_width}
-        super().__init__(size, extrapolation_value, method, box_grad, channels_last)
+        super().__init__(size, extrapolation_value, method, box_grad, channels_last, dtype)
 
 
 class VolumeCropOptions(_CropOptions):
@@ -74,9 +70,10 @@ class VolumeCropOptions(_CropOptions):
         method: Method = "bilinear",
         box_grad: bool = False,
         channels_last: bool = False,
+        dtype: torch.dtype | None = None,
     ) -> None:
         size = {"crop_depth": crop_depth, "crop_height": crop_height, "crop_width": crop_width}
-        super().__init__(size, extrapolation_value, method, box_grad, channels_last)
+        super().__init__(size, extrapolation_value, method, box_grad, channels_last, dtype)
 
 
 class AlignOptions(OptionsModule):
@@ -93,18 +90,15 @@ class AlignOptions(OptionsModule):
     ) -> None:
         super().__init__()
         self.output_size, self.spatial_scale = output_size, spatial_scale
-        self.sampling_ratio, self.aligned, self.mode = sampling_ratio, aligned, mode
+        self.sampling_ratio, self.mode = sampling_ratio, mode
+        self.aligned = checks.flag("aligned", aligned)
         self.box_grad, self.channels_last = box_grad, channels_last
-
-    _passed_on = _parameters(__init__)
 
 
 class PoolOptions(OptionsModule):
     def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:
         super().__init__()
         self.output_size, self.spatial_scale = output_size, spatial_scale
-
-    _passed_on = _parameters(__init__)
 
 
 class PreciseOptions(PoolOptions):
@@ -113,8 +107,6 @@ class PreciseOptions(PoolOptions):
     ) -> None:
         super().__init__(output_size, spatial_scale)
         self.box_grad = box_grad
-
-    _passed_on = _parameters(__init__)
 
 
 class SampledOptions(PoolOptions):
@@ -129,12 +121,12 @@ class SampledOptions(PoolOptions):
         super().__init__(output_size, spatial_scale)
         self.sampling_ratio, self.channels_last = sampling_ratio, channels_last
 
-    _passed_on = _parameters(__init__)
-
 
 class PyramidOptions(OptionsModule):
     map_levels = None  # torchvision caches its first call's levels here
     _skip_missing = False  # torchvision's own models name maps that their backbones lack
+    _held = None
+    __constants__ = "_skip_missing", "_held"  # or TorchScript would not see a default
 
     def __init__(
         self,
@@ -155,5 +147,3 @@ class PyramidOptions(OptionsModule):
         self.canonical_scale, self.canonical_level = canonical_scale, canonical_level
         self.sampling_ratio, self.aligned = sampling_ratio, aligned
         self.box_grad, self.channels_last = box_grad, channels_last
-
-    _passed_on = _parameters(__init__)[1:]

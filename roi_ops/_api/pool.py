@@ -3,8 +3,10 @@
 from torch import Tensor
 
 from .._core.conventions import Convention, Mode
+from . import checks
+from .boxes import PixelBoxes
 from .call import crops_of, planar_options
-from .checks import PixelBoxes, Size
+from .checks import Size
 from .tracing import traced_whole
 
 
@@ -41,4 +43,5 @@ def precise_roi_pool(
     Pixel `i` lies at coordinate `i`, with zeros around the map. Arguments as `roi_align`.
     """
     given = "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale
-    return crops_of({"input": input}, boxes, planar_options(*given, box_grad=bool(box_grad)))
+    options = planar_options(*given, box_grad=checks.flag("box_grad", box_grad))
+    return crops_of({"input": input}, boxes, options)

@@ -1,16 +1,29 @@
-"""Align over a feature pyramid: its arguments, and the scales that a module infers."""
+"""Align over a feature pyramid: its arguments, and the scales that a module uses."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Union
 
 from torch import Tensor
 
 from .._core.options import MAX_LEVELS, Options
 from . import checks
 from .align import align_convention
+from .boxes import Indices, PixelBoxes
 from .call import checked_maps, crops_of
-from .checks import ImageShapes, PixelBoxes, Size
+from .checks import Size
+from .strides import infer_scales
 from .tracing import traced_whole
+
+if TYPE_CHECKING:
+    NamedMaps = Mapping[str, Tensor]
+    ImageShapes = Sequence[Sequence[int]] | None
+else:  # as for PixelBoxes
+    NamedMaps = dict[str, Tensor]
+    ImageShapes = Union[list[tuple[int, int]], None]  # noqa: UP007
+
+# What torchvision's module held: a scale for each map present, and the octave of its first level.
+Held = tuple[Sequence[float], int]
 
 
 def _named(features: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -43,7 +56,7 @@ def multiscale_roi_align(
     *,
     canonical_scale: float = 224,
     canonical_level: int = 4,
-    levels: Tensor | None = None,
+    levels: Indices = None,
     box_grad: bool = False,
     channels_last: bool = False,
 ) -> Tensor:
@@ -69,8 +82,8 @@ def multiscale_roi_align(
         checks.size("output_size", output_size, 2),
         [each for each in scales for _ in range(2)],
         checks.sampling_ratio(sampling_ratio),
-        channels_last=bool(channels_last),
-        box_grad=bool(box_grad),
+        channels_last=checks.flag("channels_last", channels_last),
+        box_grad=checks.flag("box_grad", box_grad),
         canonical_scale=canonical_scale if by_area else 0.0,
         canonical_octave=checks.number("canonical_level", canonical_level) if by_area else 0.0,
         name="multiscale_roi_align",
@@ -78,57 +91,33 @@ def multiscale_roi_align(
     return crops_of(maps, boxes, options, None, levels)
 
 
-def _halvings(outer: Sequence[int], inner: Sequence[int], padding: int) -> int:
-    """How often an image of size `outer` was halved to give `inner`; negative if it was doubled.
-
-    That is the least count at which `outer`, rounded down, fits in `inner`. If the fit would mean
-    `padding` or more pixels of padding, and one halving fewer misses by only a few pixels, unpadded
-    convolutions are taken to have eaten those.
-    """
-    most_doublings, eaten = 3, 4
-    pairs = [(o * 2**most_doublings, i) for o, i in zip(outer, inner)]
-    stride, count = 1, -most_doublings
-    while any([o // stride > i for o, i in pairs]):
-        stride, count = stride * 2, count + 1
-    slack = max(padding * 2**most_doublings, stride)
-    overshoots = all([i * stride - o >= slack for o, i in pairs])
-    nearly_fits = all([2 * o <= (i + eaten) * stride for o, i in pairs])
-    return count - 1 if overshoots and nearly_fits else count
-
-
-def infer_scales(maps: Sequence[Tensor], image_shapes: Sequence[Sequence[int]]) -> list[float]:
-    """The first map is measured against the images; the rest, which share its padding, in turn."""
-    if len(image_shapes) == 0:
-        raise ValueError("image_shapes is empty, expected a height and width for each image")
-    outer = [
-        max([checks.whole("image_shapes", each[axis]) for each in image_shapes]) for axis in (0, 1)
-    ]
-    scales: list[float] = []
-    octave = 0
-    for each in maps:
-        inner = [checks.whole("features", length) for length in each.shape[2:]]
-        octave += _halvings(outer, inner, padding=0 if scales else 64)
-        scales.append(2.0**-octave)
-        outer = inner
-    return scales
-
-
 @traced_whole
 def align_named_features(
-    features: Mapping[str, Tensor],
+    features: NamedMaps,
     boxes: PixelBoxes,
     image_shapes: ImageShapes,
     names: Sequence[str],
     skip_missing: bool,
     scales: Sequence[float] | None,
-    **options: Any,
+    output_size: Size,
+    sampling_ratio: int,
+    canonical_scale: float,
+    canonical_level: int,
+    aligned: bool,
+    box_grad: bool,
+    channels_last: bool,
+    held: Held | None = None,
 ) -> Tensor:
     """MultiScaleRoIAlign's forward. As in torchvision, the levels keep the order of `features`."""
     maps = [each for name, each in features.items() if name in names]
     missing = [name for name in names if name not in features]
     if not maps or (missing and not skip_missing):
         raise ValueError(f"featmap_names has {missing}, expected names among {list(features)}")
-    if scales is not None:
+    if scales is not None and held is not None and list(scales) == list(held[0]):
+        scales = checked_scales(scales, len(maps))
+        # Scales that were set by hand left torchvision's levels as they were.
+        canonical_level += round(-math.log2(scales[0])) - held[1]
+    elif scales is not None:
         by_name = dict(zip(names, checked_scales(scales, len(names))))
         scales = [by_name[name] for name in features if name in names]
     elif image_shapes is None:
@@ -136,4 +125,15 @@ def align_named_features(
     else:
         maps = checked_maps(_named(maps), 2)
         scales = infer_scales(maps, image_shapes)
-    return multiscale_roi_align(maps, boxes, scales=scales, **options)
+    return multiscale_roi_align(
+        maps,
+        boxes,
+        output_size,
+        scales,
+        sampling_ratio,
+        aligned,
+        canonical_scale=canonical_scale,
+        canonical_level=canonical_level,
+        box_grad=box_grad,
+        channels_last=channels_last,
+    )

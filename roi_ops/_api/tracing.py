@@ -1,4 +1,4 @@
-"""Lets torch.fx and torch.jit.trace pass over the argument checks of a public function."""
+"""Lets torch.fx and TorchScript pass over the argument checks of a public function."""
 
 import functools
 import warnings
@@ -9,11 +9,13 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
+from .._dispatch.eager import is_jit_tracing
+from .._dispatch.torchscript import scriptable_twin
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _HOLDS_NO_PROXY = frozenset((torch.Tensor, int, float, bool, str))
-_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 
 
 def _find_proxy(values: Any) -> Proxy | None:
@@ -39,11 +41,12 @@ def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, R
         if proxy is not None:
             node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
             return node
-        if _is_jit_tracing():
+        if is_jit_tracing():
             with warnings.catch_warnings():
                 # The checks compare sizes, but only to raise: the trace does not depend on them.
                 warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")
                 return function(*args, **kwargs)
         return function(*args, **kwargs)
 
+    vars(wrapper)["__prepare_scriptable__"] = functools.cache(lambda: scriptable_twin(wrapper))
     return wrapper

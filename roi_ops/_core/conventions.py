@@ -33,6 +33,11 @@ class Mode:
 # A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees.
 OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE = range(3)
 
+
+def coordinate_count(form: int, dims: int) -> int:
+    return 5 if form == CENTRE_SIZE_ANGLE else 2 * dims
+
+
 SUM, MAX, POSITION_SENSITIVE = 1, 2, 4  # 1 << Mode, for each mode that it has
 SEPARABLE = 8  # its taps are products of taps along each axis; if not, it is on points
 VOLUMES = 16

@@ -54,6 +54,7 @@ class Options(NamedTuple):
     canonical_octave: float = 0.0  # ...suits this octave
     name: str = "op"  # of the public function, for profiles
     winners: int = 0  # if positive, a maximum's winners are kept, each as this many numbers
+    dtype: torch.dtype | None = None  # of the crops, if not the usual one for the map
 
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
@@ -67,9 +68,9 @@ class Options(NamedTuple):
 SCHEMA = (
     "(Tensor[] operands, Tensor coordinates, Tensor indices, Tensor? levels, int convention, "
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
-    "bool channels_last, bool box_grad, bool linear, SymInt[] map_shapes, "
-    'int[] maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, str name="op"'
-    ", int winners=0) -> Tensor[]"
+    "bool channels_last, bool box_grad, bool linear, SymInt[]? map_shapes, "
+    "int[]? maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, "
+    'str name="op", int winners=0, ScalarType? dtype=None) -> Tensor[]'
 )
 
 

@@ -10,6 +10,33 @@ from torch import Tensor
 from .conventions import WHOLE_PIXELS, Mode
 from .options import MAX_MAP_SIDE, Options, sum_dtype
 
+_FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
+# The back ends read and write these in place.
+KERNEL_DTYPES = *_FLOATS, torch.uint8, torch.bool, torch.int16, torch.uint16
+# These they can only copy, in pieces of a dtype above.
+COPIED_DTYPES = torch.int8, torch.int32, torch.int64
+
+
+def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """To an integer dtype as the kernels do it: ties to even, saturating, and 0 for NaN."""
+    if dtype.is_floating_point or values.dtype in (dtype, torch.bool):
+        return values.to(dtype)
+    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    if not values.is_floating_point():
+        return values.long().clamp(low, high).to(dtype)
+    whole = torch.where(values == values, values, 0.0).round().clamp(float(low), float(high))
+    if dtype.itemsize <= 2:
+        return whole.to(dtype)
+    beyond = whole >= float(high)  # which, as a float, may be one too many
+    return torch.where(beyond, 0.0, whole).to(dtype).masked_fill(beyond, high)
+
+
+def pieces_of(integers: Tensor) -> Sequence[Tensor]:
+    """Views that hold the bits of a tensor of COPIED_DTYPES."""
+    return (
+        integers[..., None].view(torch.uint8 if integers.itemsize == 1 else torch.int16).unbind(-1)
+    )
+
 
 def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
     if not channels_last:
@@ -26,6 +53,8 @@ def is_channels_last(tensor: Tensor) -> bool:
 def crops_dtype(feature_map: Tensor, options: Options) -> torch.dtype:
     if options.threshold is not None:
         return torch.bool
+    if options.dtype is not None:
+        return options.dtype
     dtype = feature_map.dtype
     return dtype if dtype.is_floating_point else torch.float32
 
@@ -34,7 +63,8 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
     channels = feature_map.shape[1]
     if options.mode == Mode.POSITION_SENSITIVE:
         channels //= math.prod(options.size)
-    if options.threshold is None and not options.channels_last and feature_map.is_floating_point():
+    usual = options.threshold is None and options.dtype is None and not options.channels_last
+    if usual and feature_map.is_floating_point():
         return feature_map.new_empty(box_count, channels, *options.size)  # the quickest form
     shape = (box_count, channels, *options.size)
     return _empty(feature_map, shape, crops_dtype(feature_map, options), options.channels_last)

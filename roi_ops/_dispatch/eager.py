@@ -1,9 +1,11 @@
-"""Tells when nothing is watching a call, so that it may skip the dispatcher's Python layers.
+"""Tells what is watching a call. If nothing is, it may skip the dispatcher's Python layers.
 
 Those layers cost more than a small crop. The tests here use private names of torch: if one goes,
 every call takes the long way.
 """
 
+import sys
+import traceback
 from collections.abc import Iterable
 
 import torch
@@ -14,9 +16,10 @@ from torch.compiler import is_dynamo_compiling
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 is_profiling = getattr(torch.autograd, "_profiler_enabled", bool)
+is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 
 try:
-    _transforms, _is_tracing = torch._C._are_functorch_transforms_active, torch._C._is_tracing
+    _transforms = torch._C._are_functorch_transforms_active
     _dispatch_modes = torch._C._len_torch_dispatch_stack
     _function_modes, _has_storage = torch._C._len_torch_function_stack, torch._C._has_storage
     _CAN_TELL = isinstance(forward_ad._current_level, int)
@@ -27,7 +30,7 @@ except AttributeError:
 def is_plain(tensors: Iterable[Tensor | None]) -> bool:
     if is_dynamo_compiling() or not _CAN_TELL or forward_ad._current_level >= 0:
         return False
-    if _transforms() or _dispatch_modes() or _function_modes() or _is_tracing():
+    if _transforms() or _dispatch_modes() or _function_modes() or is_jit_tracing():
         return False
     for tensor in tensors:
         if tensor is None:
@@ -36,3 +39,16 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
         if type(tensor) not in _PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):
             return False
     return True
+
+
+def is_being_exported_to_onnx(*groups: Iterable[Tensor | None]) -> bool:
+    onnx = sys.modules.get("torch.onnx")  # too slow to import, and no export runs without it
+    # It may be there in part, while another thread imports it.
+    if not getattr(onnx, "is_in_onnx_export", bool)():
+        return False
+    # That flag is the whole process's, and an exporter also runs models to check its files.
+    traced = is_jit_tracing() or any(
+        each is not None and type(each) not in _PLAIN_TYPES for group in groups for each in group
+    )
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return traced and any(name.startswith("torch.onnx") for name in callers)

@@ -1,17 +1,20 @@
-"""The ops as standard ONNX operators, for torch.onnx.export(dynamo=True)."""
+"""The ops as standard ONNX operators, for either of torch's exporters."""
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._core.conventions import Convention, Mode
 from .._core.options import Boxes, Options
-from .._core.tensors import crops_dtype
+from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_to
 from .._geometry import taps
 from .._geometry.boxes import place
 from .._geometry.lattice import Lattice, lattice_type
+from . import onnx_by_tracing
+from .eager import is_jit_tracing
 
 _TRANSFORMS = {Convention.ALIGNED: "half_pixel", Convention.UNALIGNED: "output_half_pixel"}
 
@@ -22,27 +25,34 @@ def _roi_align_node(
     scale_y, scale = options.scales[2 * level : 2 * level + 2]
     if scale_y != scale:
         boxes, scale = boxes * boxes.new_tensor([scale, scale_y, scale, scale_y]), 1.0
-    return torch.onnx.ops.symbolic(
-        "RoiAlign",
-        (feature_map.to(boxes.dtype), boxes, images),
-        {
-            "coordinate_transformation_mode": _TRANSFORMS[options.convention],
-            "mode": "avg",
-            "output_height": int(options.size[0]),
-            "output_width": int(options.size[1]),
-            "sampling_ratio": options.sampling_ratio,
-            "spatial_scale": float(scale),
-        },
-        dtype=boxes.dtype,
-        shape=(boxes.shape[0], feature_map.shape[1], *options.size),
-    )
+    if options.convention == Convention.ALIGNED and not options.sampling_ratio:
+        # A reversed box has no samples. Runtimes count a negative number, so it becomes a flat one.
+        low, high = boxes[:, :2], boxes[:, 2:]
+        boxes = torch.cat([low, torch.where(high > low if scale > 0 else high < low, high, low)], 1)
+    inputs = feature_map.to(boxes.dtype), boxes, images
+    attributes: dict[str, Any] = {
+        "coordinate_transformation_mode": _TRANSFORMS[options.convention],
+        "mode": "avg",
+        "output_height": int(options.size[0]),
+        "output_width": int(options.size[1]),
+        "sampling_ratio": options.sampling_ratio,
+        "spatial_scale": float(scale),
+    }
+    if is_jit_tracing():
+        same = Options(options.convention, options.size, [scale] * 2, options.sampling_ratio)
+        return onnx_by_tracing.RoiAlignNode.apply(*inputs, attributes, same)
+    shape = boxes.shape[0], feature_map.shape[1], *options.size
+    return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=boxes.dtype, shape=shape)
 
 
 def _most(counts: Tensor) -> int:
     # The extra entries keep the tracer from asking whether the size is 0 or 1.
-    count = torch.cat([counts.flatten(), counts.new_full((1,), 2)]).max().long().item()
-    torch._check(count >= 2)
-    return count  # type: ignore[return-value]
+    count = torch.cat([counts.flatten(), counts.new_full((1,), 2)]).max().long()
+    if is_jit_tracing():  # which would take a number for a constant
+        return count  # type: ignore[return-value]
+    number = count.item()
+    torch._check(number >= 2)
+    return number  # type: ignore[return-value]
 
 
 def _every_sample(lattice: Lattice) -> list[slice]:
@@ -57,20 +67,31 @@ def _decomposed(
     lattice = lattice_type(options)(boxes, feature_map.shape[2:], level, options)
     axes = lattice.taps(lattice.samples(_every_sample(lattice)))
     view, leading = taps.pixels_first(feature_map, options), lattice.leading_indices(images)
+    # Dimensions count from the front: onnxruntime 1.23 ignores a negative one of an empty tensor,
+    # and the older exporter leaves it in a Transpose.
+    within_cell = list(range(1 + lattice.dims, 1 + 2 * lattice.dims))
+    fill = options.empty_values()[0]  # only conventions with one sample in a cell have one
+    if options.dtype in COPIED_DTYPES:
+        labels = view[(*leading, *(each.pixel[..., 0] for each in axes))].long()
+        outside = rounded_to(boxes.new_full((), fill, dtype=torch.float64), options.dtype).long()
+        values = torch.where(taps.weighs_a_pixel(axes)[..., None], labels, outside)
+        return values[(*[slice(None)] * (1 + lattice.dims), *[0] * lattice.dims)].movedim(
+            1 + lattice.dims, 1
+        )
     terms = (
         taps.weighted(view[(*leading, *pixels)].to(weight.dtype), weight[..., None])
         for pixels, weight in taps.corners(axes)
     )
     values = functools.reduce(torch.add, terms)
-    if fill := options.empty_values()[0]:  # only conventions with one sample in a cell have one
+    if fill:
         values = torch.where(taps.weighs_a_pixel(axes)[..., None], values, fill)
-    # Counted from the front: onnxruntime 1.23 ignores a negative axis of an empty tensor.
-    within_cell = list(range(1 + lattice.dims, 1 + 2 * lattice.dims))
     values = values.amax(within_cell) if options.mode == Mode.MAX else values.sum(within_cell)
-    return values.movedim(-1, 1)
+    return values.movedim(1 + lattice.dims, 1)
 
 
 def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Tensor:
+    if is_jit_tracing():
+        boxes = onnx_by_tracing.after_opset_check(boxes, options)
     # ONNX's max mode is another operator: it takes the largest corner term, not the largest sample.
     is_roi_align = options.convention in _TRANSFORMS and options.mode == Mode.SUM
     one_level = _roi_align_node if is_roi_align and len(options.size) == 2 else _decomposed
@@ -87,6 +108,8 @@ def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Te
             crops = crops.index_put((members,), values)
     per_box = (slice(None), *[None] * (crops.dim() - 1))
     if options.threshold is not None:
-        return (crops >= options.threshold) & live[per_box]
+        return (crops.clamp(min=options.threshold) == crops) & live[per_box]
     idle = torch.where(non_finite, options.empty_values()[1], table.new_zeros(()))
-    return torch.where(live[per_box], crops, idle[per_box]).to(crops_dtype(maps[0], options))
+    idle = idle if crops.is_floating_point() else torch.zeros_like(images)
+    crops = torch.where(live[per_box], crops, idle[per_box])
+    return rounded_to(crops, crops_dtype(maps[0], options))

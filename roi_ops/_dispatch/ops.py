@@ -8,6 +8,7 @@ map in their place, and find them again.
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from .._backends.choice import backend_for
@@ -33,6 +34,15 @@ def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: 
     return forward(maps, saved.boxes, saved.options._replace(linear=True))[0]
 
 
+def _copy_in_pieces(labels: Tensor, crops: Tensor, boxes: Boxes, options: Options) -> None:
+    """For a convention whose cells are single pixels."""
+    fill = torch.tensor(options.fill, dtype=torch.float64, device="cpu")
+    whole = labels, crops, tensors.rounded_to(fill, crops.dtype)
+    for source, target, bits in zip(*map(tensors.pieces_of, whole)):
+        own = options._replace(fill=float(bits), dtype=target.dtype)
+        backend_for(crops).forward([source], target, None, boxes, own)
+
+
 class _Forward(Op):
     """Maps to crops, and to the winners if the options ask for them."""
 
@@ -44,6 +54,9 @@ class _Forward(Op):
     def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         results = self.allocate(operands, boxes, options)
         winners = results[1] if options.winners else None
+        if options.dtype is not None and options.dtype in tensors.COPIED_DTYPES:
+            _copy_in_pieces(operands[0], results[0], boxes, options)
+            return results
         backend_for(results[0]).forward(operands, results[0], winners, boxes, options)
         return results
 

@@ -6,7 +6,6 @@ compiled and decomposed programs hold. The outer one applies an autograd.Functio
 """
 
 import contextlib
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .._core.options import MAX_MAP_SIDE, SCHEMA, Boxes, Options
-from .eager import is_plain, is_profiling
+from .eager import is_being_exported_to_onnx, is_plain, is_profiling
 
 MaybeTensors = Sequence[Tensor | None]
 
@@ -79,7 +78,9 @@ class Op:
     def __call__(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
         if not is_plain((*operands, *boxes)):
             # Sizes that depend on data can be traced here, but not inside an op.
-            if not torch.compiler.is_dynamo_compiling() and _exporting_to_onnx():
+            if not torch.compiler.is_dynamo_compiling() and is_being_exported_to_onnx(
+                operands, boxes
+            ):
                 return self.to_onnx(operands, boxes, options)
             return self.outer(list(operands), *boxes.apart(), *options)
         for tensor in (*operands, boxes.coordinates):
@@ -106,7 +107,10 @@ def _split(values: Sequence[Any]) -> tuple[Sequence[Any], Boxes]:
 
 def _unpack(arguments: Sequence[Any]) -> tuple[Sequence[Any], Boxes, Options]:
     """The same from the order of SCHEMA."""
-    return arguments[0], Boxes(*arguments[1:4]), Options(*arguments[4:])
+    options = Options(*arguments[4:])
+    if not options.maps_channels_last:  # or None, AOTInductor's name for an empty list
+        options = options._replace(map_shapes=(), maps_channels_last=())
+    return arguments[0], Boxes(*arguments[1:4]), options
 
 
 def _forward(call: _Call, *tensors: Any) -> tuple[Tensor, ...]:
@@ -224,16 +228,11 @@ def _check_sizes(operands: Sequence[Tensor], boxes: Boxes) -> None:
             raise ValueError(f"a map has shape {list(each.shape)}, expected sides of 1 to 2^24")
 
 
-def _exporting_to_onnx() -> bool:
-    onnx = sys.modules.get("torch.onnx")  # too slow to import, and no export runs without it
-    return onnx is not None and onnx.is_in_onnx_export()
-
-
 def _register(op: Op, outer: str, inner: str) -> torch.library.Library:
     def applying(function: type[_Derivatives]) -> Any:
         def kernel(*arguments: Any) -> list[Tensor]:
             operands, boxes, options = _unpack(arguments)
-            if _exporting_to_onnx():
+            if is_being_exported_to_onnx(operands, boxes):
                 return op.to_onnx(operands, boxes, options)
             recorded = torch.is_grad_enabled() and any(each.requires_grad for each in operands)
             return list(function.apply(_Call(op, options, recorded), *boxes, *operands))

@@ -47,6 +47,11 @@ def _clamp(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     return torch.where(x > low, torch.where(x < high, x, high), low)
 
 
+def _within(x: Tensor, low: int, high: int) -> Tensor:
+    """False for NaN, also in ONNX's opset 11, where `>=` is "not less"."""
+    return x.clamp(low, high) == x
+
+
 def _round_half_away(x: Tensor) -> Tensor:
     whole = x.abs().floor()
     return x.sign() * (whole + (x.abs() - whole >= 0.5).to(x.dtype))
@@ -67,7 +72,7 @@ def _blend_at(inside: Tensor, position: Tensor, length: int, weight: Tensor | fl
 
 
 def align_border(position: Tensor, length: int, weight: Tensor | float) -> Samples:
-    inside = (position >= -1) & (position <= length)
+    inside = _within(position, -1, length)
     return _blend_at(inside, position.clamp(0, length - 1), length, weight)
 
 
@@ -111,7 +116,7 @@ class LegacyCrop(Axis):
         self.position = a * last + self.step * self.cell if self.cells > 1 else (a + b) * 0.5 * last
 
     def _inside(self) -> Tensor:
-        return (self.position >= 0) & (self.position <= self.length - 1)
+        return _within(self.position, 0, self.length - 1)
 
     def at(self, number: Tensor) -> Samples:
         return _blend_at(self._inside(), self.position, self.length, 1.0)

@@ -67,8 +67,9 @@ def corners(taps: Sequence[Taps]) -> Iterator[tuple[list[Tensor], Tensor]]:
 def pixels_first(feature_map: Tensor, options: Options) -> Tensor:
     """[images, *lengths, the output's channels]; a position-sensitive map has *cells second."""
     if options.mode == Mode.POSITION_SENSITIVE:
-        feature_map = feature_map.unflatten(1, (-1, *options.size))
-    return feature_map.movedim(1, -1)
+        images, _, *lengths = feature_map.shape
+        feature_map = feature_map.view(images, -1, *options.size, *lengths)
+    return feature_map.movedim(1, feature_map.dim() - 1)
 
 
 def indexed_like(winners: Tensor, feature_map: Tensor) -> Tensor:

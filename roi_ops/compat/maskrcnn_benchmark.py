@@ -8,7 +8,9 @@ from torch import Tensor
 
 from .. import RoIAlign, RoIPool
 from .._api import checks, pyramid
+from .._api.boxes import by_image
 from .._api.modules import OptionsModule
+from .._core.conventions import INNERMOST_FIRST
 from .._geometry.boxes import nearest_levels
 
 __all__ = ["Pooler", "ROIAlign", "ROIPool"]
@@ -41,7 +43,7 @@ class Pooler(OptionsModule):
         maps = list(x)[: len(self.scales)]
         scales = pyramid.checked_scales(self.scales, len(maps))
         tables = [each.bbox for each in boxes]
-        x1, y1, x2, y2 = checks.pixel_boxes(tables, 4, maps[0])[0].detach().unbind(1)
+        x1, y1, x2, y2 = by_image(tables, INNERMOST_FIRST, maps[0])[0].detach().unbind(1)
         side = torch.sqrt((x2 - x1 + 1) * (y2 - y1 + 1))
         levels = nearest_levels(4 + torch.log2(side / 224 + 1e-6), scales)
         return pyramid.multiscale_roi_align(

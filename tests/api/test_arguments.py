@@ -1,5 +1,7 @@
 """What the public functions accept, and what they say about the rest."""
 
+import inspect
+
 import numpy as np
 import pytest
 import torch
@@ -93,7 +95,7 @@ def test_every_op_checks_its_arguments(op):
     long_map = x[..., :1].expand(*x.shape[:-1], 2**24 + 1)
     for arguments, message in [
         ((x[0], boxes, indices), r"has shape \[.*\], expected \[N, C, "),
-        ((x.int(), boxes, indices), "has dtype torch.int32, expected float64, "),
+        ((x.cfloat(), boxes, indices), "has dtype torch.complex64, expected one of float32, "),
         ((x, boxes[:, 1:], indices), r"boxes has shape \[5, \d\], expected \[K, \d\]"),
         ((x[:0], boxes, indices), "expected a map that is not empty, as there are 5 boxes"),
         ((x[..., :0], boxes, indices), "expected a map that is not empty"),
@@ -186,8 +188,30 @@ def test_error_names_the_argument(call, message):
 def test_what_is_no_tensor_is_a_type_error():
     with pytest.raises(TypeError, match="input is a ndarray, expected a tensor"):
         roi_ops.roi_align(X.numpy(), ROIS, 2)
-    with pytest.raises(TypeError, match="boxes is a ndarray, expected a tensor or a list"):
-        roi_ops.roi_align(X, ROIS.numpy(), 2)
+    with pytest.raises(TypeError, match="boxes is a dict, expected a tensor, a numpy array or a"):
+        roi_ops.roi_align(X, {"boxes": ROIS}, 2)
+
+
+def test_mmcvs_order_of_arguments_names_the_keyword():
+    for call in (
+        lambda: roi_ops.roi_align(X, ROIS, 2, 1.0, 0, "max"),
+        lambda: roi_ops.RoIAlign(2, 1.0, 0, "max"),
+    ):
+        with pytest.raises(ValueError, match=r"aligned is 'max', expected True or False.* mode="):
+            call()
+
+
+@pytest.mark.parametrize("name", filter(str.islower, roi_ops.__all__))
+def test_no_flag_takes_a_string(name):
+    function = getattr(roi_ops, name)
+    parameters = inspect.signature(function).parameters
+    given = {"masks": X[0], "features": [X], "scales": [1], "output_size": 2, "crop_size": 2}
+    required = [given.get(key, X) for key, each in parameters.items() if each.default is each.empty]
+    for flag in (key for key, each in parameters.items() if isinstance(each.default, bool)):
+        with pytest.raises(ValueError, match=f"{flag} is 'False', expected True or False"):
+            function(*required, **{flag: "False"})
+    with pytest.raises(ValueError, match="transform_fpcoor is 'no'"):
+        roi_align.RoIAlign(2, 2, 0, "no")
 
 
 def test_the_limits_themselves_are_accepted(cpu_kernels):

@@ -1,6 +1,8 @@
 """replace_torchvision_ops in torchvision's own detectors."""
 
 import copy
+import io
+import pickle
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ from torch import nn
 import roi_align
 import roi_ops
 
-from ..helpers import import_torchvision
+from ..helpers import import_onnxruntime, import_torchvision
 
 torchvision = import_torchvision()
 detection = torchvision.models.detection
@@ -106,12 +108,63 @@ def test_namesakes_from_elsewhere_are_left_alone():
     assert [(type(each), vars(each)) for each in roi_ops.replace_torchvision_ops(model)] == before
 
 
-def test_swapped_module_forgets_cached_scales_and_tolerates_names_as_torchvision_does():
-    module = torchvision.ops.MultiScaleRoIAlign(["0", "absent"], 2, 2)
-    fresh = copy.deepcopy(module)
-    features, boxes = {"0": torch.randn(1, 2, 8, 8)}, [torch.tensor([[3.0, 3, 50, 40]])]
-    module(features, boxes, [(32, 32)])
+def used_pyramid(names=("0", "absent")):
+    """torchvision's module after one call, and the arguments of one that suggests other scales."""
+    module = torchvision.ops.MultiScaleRoIAlign(list(names), 2, 2, canonical_scale=64)
+    features = {"0": torch.randn(1, 2, 50, 50), "1": torch.randn(1, 2, 25, 25)}
+    boxes = [torch.tensor([[3.0, 3, 20, 22], [5, 9, 50, 60], [0, 4, 150, 140]])]
+    module(features, boxes, [(400, 400)])
+    return module, (features, boxes, [(190, 200)])
+
+
+@pytest.mark.parametrize("names", [("0", "absent"), ("1", "0"), ("absent", "1", "0")], ids=str)
+@pytest.mark.parametrize("factor", [1, 0.5, 1.3])
+def test_swapped_module_keeps_the_scales_that_it_held(names, factor):
+    module, inputs = used_pyramid(names)
+    module.scales = [each * factor for each in module.scales]
+    expected = module(*inputs)
     roi_ops.replace_torchvision_ops(module)
-    torch.testing.assert_close(
-        module(features, boxes, [(64, 64)]), fresh(features, boxes, [(64, 64)])
-    )
+    twins = [module, pickle.loads(pickle.dumps(module)), torch.fx.symbolic_trace(module)]
+    for each in twins + ([torch.jit.script(module)] if hasattr(torch.jit, "script") else []):
+        torch.testing.assert_close(each(*inputs), expected)
+
+
+def test_held_scales_can_be_let_go_or_replaced_by_name():
+    module, (features, boxes, shapes) = used_pyramid(("1", "0"))
+    fresh = torchvision.ops.MultiScaleRoIAlign(["1", "0"], 2, 2, canonical_scale=64)
+    roi_ops.replace_torchvision_ops(module)
+    for module.scales in None, [1 / 8, 1 / 4]:
+        torch.testing.assert_close(module(features, boxes, shapes), fresh(features, boxes, shapes))
+
+
+def detections_of(model, images):
+    with torch.no_grad():
+        return model(images)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+@pytest.mark.parametrize("kind", [detection.FasterRCNN, detection.MaskRCNN])
+def test_a_scripted_detector(kind, tmp_path):
+    theirs, images = small_detector(kind).eval(), batch()[0]
+    ours = roi_ops.replace_torchvision_ops(copy.deepcopy(theirs))
+    torch.jit.script(ours).save(tmp_path / "detector.pt")
+    _, detections = detections_of(torch.jit.load(tmp_path / "detector.pt"), images)
+    torch.testing.assert_close(detections, detections_of(torch.jit.script(theirs), images)[1])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
+@pytest.mark.filterwarnings("ignore")
+def test_a_detector_through_the_tracing_onnx_exporter():
+    onnxruntime = import_onnxruntime()
+    theirs = small_detector(detection.MaskRCNN).float().eval()
+    ours = roi_ops.replace_torchvision_ops(copy.deepcopy(theirs))
+    options = {"opset_version": 11, "input_names": ["image"], "dynamic_axes": {"image": [1, 2]}}
+    example, image, results = torch.rand(3, 128, 140), torch.rand(3, 110, 128).numpy(), []
+    for model in ours, theirs:
+        file = io.BytesIO()
+        torch.onnx.export(model, ([example],), file, dynamo=False, **options)
+        results += [onnxruntime.InferenceSession(file.getvalue()).run(None, {"image": image})]
+    assert len(results[1][0]) == 2
+    torch.testing.assert_close(*results)

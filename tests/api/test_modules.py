@@ -12,7 +12,7 @@ from roi_ops.compat import maskrcnn_benchmark
 from ..catalog import BY_NAME, with_indices
 from ..helpers import assert_matches
 
-CROP = {"extrapolation_value": 2.5, "channels_last": True}
+CROP = {"extrapolation_value": 2.5, "channels_last": True, "dtype": torch.float64}
 POOL = {"output_size": (2, 3), "spatial_scale": 0.4}
 SAMPLED = {**POOL, "sampling_ratio": 3, "channels_last": True}
 ALIGN = {**SAMPLED, "aligned": True}

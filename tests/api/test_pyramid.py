@@ -1,10 +1,7 @@
-import math
-
 import pytest
 import torch
 
 import roi_ops
-from roi_ops._api.pyramid import infer_scales
 
 from ..catalog import with_indices
 from ..helpers import assert_matches, assert_same_function, channels_last, import_torchvision
@@ -145,41 +142,6 @@ def test_levels_of_different_dtypes_follow_the_first():
         [maps[0].bfloat16(), maps[1]], torch.tensor([[0.0, 0, 0, 200, 200]]), 1, SCALES[:2]
     )
     assert (crops.dtype, crops.item()) == (torch.bfloat16, 1)
-
-
-def inferred_strides(image, sides):
-    maps = [torch.empty(1, 1, side, side, device="meta") for side in sides]
-    return [1 / scale for scale in infer_scales(maps, [(image, image)])]
-
-
-def test_scales_are_inferred_for_padded_and_rounded_maps():
-    strides = [4, 8, 16, 32]
-    for image in range(34, 1400):
-        padded = math.ceil(image / 32) * 32
-        assert inferred_strides(image, [padded // each for each in strides]) == strides
-        assert inferred_strides(image, [image // each for each in strides]) == strides
-        assert inferred_strides(image, [math.ceil(image / each) for each in strides]) == strides
-
-
-@pytest.mark.parametrize(
-    ("image", "sides", "strides"),
-    [
-        (600, [37], [16]),
-        (224, [6], [32]),
-        (299, [35, 17, 8], [8, 16, 32]),
-        (256, [8, 64], [32, 4]),
-        (100, [200], [0.5]),
-        (256, [61, 28], [4, 8]),
-    ],
-)
-def test_scales_are_inferred_for_unusual_backbones(image, sides, strides):
-    assert inferred_strides(image, sides) == strides
-
-
-@pytest.mark.parametrize("image", [(128, 1024), (1024, 128)])
-def test_scales_are_inferred_for_oblong_images(image):
-    maps = [torch.empty(1, 1, *(int(side * s) for side in image), device="meta") for s in SCALES]
-    assert infer_scales(maps, [image]) == SCALES
 
 
 def test_each_levels_gradient_has_its_own_layout(backend):

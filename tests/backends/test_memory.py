@@ -50,7 +50,9 @@ def test_scratch_does_not_grow_with_the_map(op, channels, sides, cpu_kernels):
     assert extra_bytes(lambda: torch.autograd.grad(op(x, *inputs).sum(), x)[0]) < 64 * MB
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.bool, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.bool, torch.bfloat16, torch.int16, torch.uint16], ids=str
+)
 def test_no_float_copy_of_the_map(backend, dtype):
     if backend.emulated or backend.device != "cpu":
         pytest.skip("measures the CPU back ends")
@@ -58,6 +60,7 @@ def test_no_float_copy_of_the_map(backend, dtype):
     rois = torch.tensor([[1.0, 0, 0, 3999, 3999]])
     with torch.autocast("cpu"):
         assert extra_bytes(lambda: roi_ops.roi_align(x, rois, 7, 1, 2)) < 64 * MB
+        assert extra_bytes(lambda: roi_ops.crop_masks(x[:, 0], rois[:, 1:] / 9, [1], 7)) < 64 * MB
 
 
 def test_paste_needs_nothing_beyond_its_output(cpu_kernels):

@@ -42,7 +42,8 @@ struct Buffer {
       array.stride[kHeight] = width * channels;
       array.stride[kWidth] = channels;
     }
-    for (T& value : values) narrow(static_cast<decltype(widen(T{}))>(pick(-64, 64) / 32.0), value);
+    const double unit = is_floating(dtype) ? 1 / 32.0 : sizeof(T) == 1 ? 4 : 1024;
+    for (T& value : values) narrow(static_cast<decltype(widen(T{}))>(pick(-64, 64) * unit), value);
   }
 
   void append_to(std::vector<double>& results) const {
@@ -60,10 +61,11 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
                                     Convention::Rotated, Convention::Paste};
   generator.seed(seed);
   Problem problem{};
-  problem.convention = crop_dtype == Dtype::UInt8 ? Convention::Paste : conventions[seed % 5];
+  const bool thresholds = map_dtype == Dtype::Float32 && crop_dtype == Dtype::UInt8;
+  problem.convention = thresholds ? Convention::Paste : conventions[seed % 5];
   problem.mode = problem.convention == Convention::Pool ? Mode::Max : Mode::Sum;
   problem.traits = traits_of(problem.convention);
-  problem.conversion = crop_dtype == Dtype::UInt8 ? Conversion::Threshold : Conversion::None;
+  problem.conversion = thresholds ? Conversion::Threshold : Conversion::None;
   problem.dims = 2;
   problem.threshold = 0.123;
   const int channels = pick(0, 1) ? pick(1, 4) : pick(5, 50), count = pick(1, 6);
@@ -88,7 +90,7 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   if (problem.mode == Mode::Max) problem.winners[kWidth] = winners.array;
   cpu::forward(problem, kernels, one);
   crops.append_to(results);
-  if (map_dtype != crop_dtype || crop_dtype == Dtype::UInt8) return results;
+  if (map_dtype != crop_dtype || !is_floating(crop_dtype)) return results;
   problem.crops = cotangent.array;
   if (seed % 5 < 2) cpu::box_gradient(problem, kernels, one, slopes.data());
   results.insert(results.end(), slopes.begin(), slopes.end());
@@ -98,7 +100,7 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   return results;
 }
 
-// Tolerances are those of tests/helpers.py, relative to the largest value.
+// Tolerances are those of tests/helpers.py, relative to the largest value; for integers, in steps.
 template <class Map, class Crop = Map>
 int count_failures(const cpu::InstructionSet& kernels, Dtype map, Dtype crop, double tolerance,
                    int& cases) {
@@ -108,10 +110,10 @@ int count_failures(const cpu::InstructionSet& kernels, Dtype map, Dtype crop, do
     const auto expected = solve<Map, Crop>(seed, map, crop, cpu::generic::kKernels);
     double largest = 1;
     for (double value : expected) largest = std::fmax(largest, std::fabs(value));
+    const double allowed = is_floating(crop) ? tolerance * largest : tolerance;
     size_t i = 0;
-    while (i < got.size() &&
-           (std::isnan(expected[i]) ? std::isnan(got[i])
-                                    : std::fabs(got[i] - expected[i]) <= tolerance * largest))
+    while (i < got.size() && (std::isnan(expected[i]) ? std::isnan(got[i])
+                                                      : std::fabs(got[i] - expected[i]) <= allowed))
       ++i;
     if (i == got.size()) continue;
     std::printf("dtype %d, seed %u, element %zu: %g, expected %g\n", static_cast<int>(map), seed, i,
@@ -138,6 +140,10 @@ int main(int argc, char** argv) {
   failures += count_failures<BFloat16>(kernels, Dtype::BFloat16, Dtype::BFloat16, 0x1p-7, cases);
   failures += count_failures<uint8_t, float>(kernels, Dtype::UInt8, Dtype::Float32, 1e-5, cases);
   failures += count_failures<float, uint8_t>(kernels, Dtype::Float32, Dtype::UInt8, 0, cases);
+  // One step of an integer, where the order of sums decides a tie. Each pair saturates.
+  failures += count_failures<int16_t, uint8_t>(kernels, Dtype::Int16, Dtype::UInt8, 1, cases);
+  failures += count_failures<uint16_t, int16_t>(kernels, Dtype::UInt16, Dtype::Int16, 1, cases);
+  failures += count_failures<int16_t, uint16_t>(kernels, Dtype::Int16, Dtype::UInt16, 1, cases);
   std::printf("%s: %d of %d problems differ from the generic kernels\n", names[best], failures,
               cases);
   return failures != 0;

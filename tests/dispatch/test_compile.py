@@ -10,7 +10,7 @@ import roi_ops
 
 from ..catalog import BY_NAME
 from ..helpers import assert_matches, assert_same_function, channels_last, with_gradient
-from ..programs import dynamic_box_count, every_program, some_programs
+from ..programs import PROGRAMS, dynamic_box_count, every_program, some_programs
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +52,25 @@ def test_inductor_with_channels_last_and_box_gradients():
         )
 
     assert_same_function(torch.compile(loss, fullgraph=True), loss, boxes)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="needs a later AOTInductor")
+def test_ahead_of_time_package_of_every_program(tmp_path):
+    programs = list(PROGRAMS.values())
+
+    class All(torch.nn.Module):
+        def forward(self, *inputs):
+            return [program(*each) for program, each in zip(programs, inputs)]
+
+    count = torch.export.Dim("count")
+    shapes = (tuple((None, {0: count}, {0: count}) for _ in programs),)
+    examples = tuple(each.inputs() for each in programs)
+    exported = torch.export.export(All(), examples, dynamic_shapes=shapes)
+    file = torch._inductor.aoti_compile_and_package(exported, package_path=str(tmp_path / "a.pt2"))
+    inputs = [each.inputs(count=9) for each in programs]
+    results = torch._inductor.aoti_load_package(file)(*inputs)
+    for got, expected in zip(results, All()(*inputs), strict=True):
+        assert_matches(got, expected)
 
 
 @every_program

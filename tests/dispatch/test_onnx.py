@@ -1,19 +1,43 @@
+"""Both exporters."""
+
+import inspect
+import io
+import threading
+
 import pytest
 import torch
 
 import roi_ops
 
-from ..catalog import BY_NAME
-from ..helpers import assert_matches, import_onnxruntime
-from ..programs import PROGRAMS, Program, dynamic_box_count, every_program
+from ..catalog import BY_NAME, with_indices
+from ..helpers import assert_matches, import_onnxruntime, with_gradient
+from ..programs import PROGRAMS, Program, dynamic_box_count, every_program, some_programs
 
 onnxruntime = import_onnxruntime()
-pytestmark = pytest.mark.slow
+onnx = pytest.importorskip("onnx")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+
+by_tracing = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
+ALIGNED = "align", "align_ratio_2", "crop_masks"
 
 
 def export(program, source=None):
     arguments = {"dynamic_shapes": dynamic_box_count(), "dynamo": True, "verbose": False}
     return torch.onnx.export(source or program.eval(), program.inputs(), **arguments).model_proto
+
+
+def export_by_tracing(program, opset=16):
+    file, names = io.BytesIO(), list(inspect.signature(Program.forward).parameters)[1:]
+    inputs = program.inputs()
+    axes = {"x": list(range(2, inputs[0].dim())), "boxes": [0], "indices": [0]}
+    options = {"opset_version": opset, "input_names": names, "dynamic_axes": axes}
+    torch.onnx.export(program, inputs, file, dynamo=False, **options)
+    return onnx.load_from_string(file.getvalue())
+
+
+both_exporters = pytest.mark.parametrize(
+    "export", [export, pytest.param(export_by_tracing, marks=by_tracing)]
+)
 
 
 def run(model, *inputs):
@@ -23,9 +47,8 @@ def run(model, *inputs):
     return torch.from_numpy(session.run(None, feed)[0])
 
 
-@every_program
-def test_standard_operators_and_any_box_count(program):
-    model = export(program)
+def check_standard_operators_and_any_box_count(program, model):
+    onnx.checker.check_model(model)
     assert {node.domain for node in model.graph.node} == {""}
     aligns = sum(node.op_type == "RoiAlign" for node in model.graph.node)
     single = ("align", "align_ratio_2", "unaligned", "box_list", "scale_per_axis", "crop_masks")
@@ -39,14 +62,94 @@ def test_standard_operators_and_any_box_count(program):
         assert_matches(run(model, x, boxes, indices), program(x, boxes, indices))
 
 
-def test_each_level_has_its_own_scale():
+@every_program
+def test_standard_operators_and_any_box_count(program):
+    check_standard_operators_and_any_box_count(program, export(program))
+
+
+@by_tracing
+@every_program
+@pytest.mark.parametrize("opset", [11, 16, 20])
+def test_the_tracing_exporter(program, opset):
+    if opset < 16 and program.name in ALIGNED:
+        with pytest.raises(ValueError, match="export with opset_version=16"):
+            export_by_tracing(program, opset)
+        return
+    model = export_by_tracing(program, opset)
+    check_standard_operators_and_any_box_count(program, model)
+    if program.name != "pyramid_module":  # whose scales are those of the traced sizes
+        inputs = program.inputs(sides=(4, 13, 6)[2 - program.inputs()[0].dim() :])
+        assert_matches(run(model, *inputs), program(*inputs))
+
+
+@by_tracing
+@some_programs("unaligned", "legacy_crop", "pool", "ps_pool", "rotated")
+def test_too_old_an_opset_names_one_that_works(program):
+    with pytest.raises(ValueError, match="no ONNX form in opset 10; export with opset_version=11"):
+        export_by_tracing(program, 10)
+
+
+@by_tracing
+def test_a_script_names_the_way_that_works():
+    x, boxes, indices = BY_NAME["align"].inputs()
+    script, inputs = torch.jit.script(roi_ops.RoIAlign(2)), (x, with_indices(boxes, indices))
+    with pytest.raises(NotImplementedError, match=r"export the model before torch\.jit\.script"):
+        torch.onnx.export(script, inputs, io.BytesIO(), dynamo=False)
+
+
+@both_exporters
+@some_programs(*ALIGNED, "unaligned", "multiscale", "align_max", "pool", "ps_align", "precise")
+def test_reversed_and_flat_boxes(export, program):
+    x, _, indices = program.inputs(count=4)
+    boxes = torch.tensor([[12.0, 2, 3, 9], [1, 14, 9, 2], [15, 15, 1, 1], [4, 4, 4, 9]])
+    assert_matches(run(export(program), x, boxes, indices), program(x, boxes, indices))
+
+
+@both_exporters
+def test_other_threads_compute_while_one_exports(export):
+    entered, finished = threading.Event(), threading.Event()
+
+    def waits(x, boxes, indices):
+        entered.set()
+        finished.wait(60)
+        return x + boxes.sum() + indices.sum()
+
+    op, align = BY_NAME["pool"], BY_NAME["align"]
+    x, *rest = op.inputs()
+    stored = torch.export.export(PROGRAMS["align"], (x, *rest)).module()
+    thread = threading.Thread(target=export, args=[Program("waits", waits, op)])
+    thread.start()
+    try:
+        assert entered.wait(60) and torch.onnx.is_in_onnx_export()
+        results = [
+            with_gradient(lambda x: op(x, *rest), x),
+            torch.func.grad(lambda x: op(x, *rest).square().sum())(x),
+            torch.vmap(lambda x: align(x, *rest))(x[None])[0],
+            stored(x, *rest),
+        ]
+        with pytest.raises(ValueError, match="box_indices has 1 entries, expected 5"):
+            roi_ops.crop_and_resize(x, rest[0], rest[1][:1], 2)
+    finally:
+        finished.set()
+        thread.join()
+    expected = [
+        with_gradient(lambda x: op.reference(x, *rest).float(), x),
+        with_gradient(lambda x: op.reference(x, *rest).square().sum(), x, torch.ones(()))[1],
+        *[align.reference(x, *rest).float()] * 2,
+    ]
+    torch.testing.assert_close(results, expected)
+
+
+@both_exporters
+def test_each_level_has_its_own_scale(export):
     program = PROGRAMS["pyramid_module"]
     x, _, indices = program.inputs(count=2)
     boxes = torch.tensor([[1.0, 2, 9, 8], [-12, -10, 22, 26]])  # one for each level
     assert_matches(run(export(program), x, boxes, indices), program(x, boxes, indices))
 
 
-def test_a_value_on_the_threshold_counts_as_set():
+@both_exporters
+def test_a_value_on_the_threshold_counts_as_set(export):
     def paste(x, boxes, indices):
         return roi_ops.paste_masks(x[:, 0][indices], boxes, (9, 11))
 

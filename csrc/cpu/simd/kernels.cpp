@@ -21,19 +21,22 @@ constexpr TensorKernels<double> bytes_from_double() {
 }
 
 // Constant-initialised, so that loading the library runs no instruction of this set.
-constexpr InstructionSet kKernels = {{{tensor_kernels<float>(),
-                                       {},
-                                       tensor_kernels<Half>(),
-                                       tensor_kernels<BFloat16>(),
-                                       tensor_kernels<uint8_t>()},
-                                      spread<float>,
-                                      spread_points<float>,
-                                      spread_columns<float>,
-                                      add_line<float>},
-                                     {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double()},
-                                      spread<double>,
-                                      spread_points<double>,
-                                      spread_columns<double>,
-                                      add_line<double>}};
+constexpr InstructionSet kKernels = {
+    {{tensor_kernels<float>(),
+      {},
+      tensor_kernels<Half>(),
+      tensor_kernels<BFloat16>(),
+      tensor_kernels<uint8_t>(),
+      tensor_kernels<int16_t>(),
+      tensor_kernels<uint16_t>()},
+     spread<float>,
+     spread_points<float>,
+     spread_columns<float>,
+     add_line<float>},
+    {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double(), {}, {}},
+     spread<double>,
+     spread_points<double>,
+     spread_columns<double>,
+     add_line<double>}};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -31,6 +31,14 @@ struct Vec<float> {
     const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
     return {_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes))};
   }
+  static ROI_INLINE Vec load(const int16_t* from) {
+    const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return {_mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(words))};
+  }
+  static ROI_INLINE Vec load(const uint16_t* from) {
+    const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return {_mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(words))};
+  }
 
   ROI_INLINE void store(float* to) const { _mm256_storeu_ps(to, v); }
   ROI_INLINE void store(Half* to) const {
@@ -46,9 +54,15 @@ struct Vec<float> {
                      low_halves(_mm256_srli_epi32(_mm256_or_si256(rounded, nan), 16)));
   }
   ROI_INLINE void store(uint8_t* to) const {
-    const __m256 set = _mm256_cmp_ps(v, _mm256_setzero_ps(), _CMP_NEQ_UQ);
-    const __m128i words = low_halves(_mm256_srli_epi32(_mm256_castps_si256(set), 31));
+    const __m128i words = signed_words(rounded_within(v, 255));
     _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packus_epi16(words, words));
+  }
+  ROI_INLINE void store(int16_t* to) const {
+    const __m256 no_nan = _mm256_and_ps(v, _mm256_cmp_ps(v, v, _CMP_ORD_Q));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), signed_words(rounded_within(no_nan, 32767)));
+  }
+  ROI_INLINE void store(uint16_t* to) const {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), low_halves(rounded_within(v, 65535)));
   }
 
   ROI_INLINE Vec operator*(Vec other) const { return {_mm256_mul_ps(v, other.v)}; }
@@ -77,6 +91,13 @@ struct Vec<float> {
   }
 
  private:
+  // NaN and huge negative values give the lowest integer, which packing then saturates.
+  static ROI_INLINE __m256i rounded_within(__m256 x, float limit) {
+    return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(limit), x));
+  }
+  static ROI_INLINE __m128i signed_words(__m256i x) {
+    return _mm_packs_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+  }
   static ROI_INLINE __m128i low_halves(__m256i x) {
     return _mm_packus_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
   }

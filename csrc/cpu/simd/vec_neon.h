@@ -27,10 +27,12 @@ struct Vec<float> {
     return {vreinterpretq_f32_u32(vshll_n_u16(vget_low_u16(bits), 16)),
             vreinterpretq_f32_u32(vshll_n_u16(vget_high_u16(bits), 16))};
   }
-  static ROI_INLINE Vec load(const uint8_t* from) {
-    const uint16x8_t words = vmovl_u8(vld1_u8(from));
-    return {vcvtq_f32_u32(vmovl_u16(vget_low_u16(words))),
-            vcvtq_f32_u32(vmovl_u16(vget_high_u16(words)))};
+  static ROI_INLINE Vec load(const uint8_t* from) { return of_words(vmovl_u8(vld1_u8(from))); }
+  static ROI_INLINE Vec load(const uint16_t* from) { return of_words(vld1q_u16(from)); }
+  static ROI_INLINE Vec load(const int16_t* from) {
+    const int16x8_t words = vld1q_s16(from);
+    return {vcvtq_f32_s32(vmovl_s16(vget_low_s16(words))),
+            vcvtq_f32_s32(vmovl_s16(vget_high_s16(words)))};
   }
 
   ROI_INLINE void store(float* to) const {
@@ -44,9 +46,11 @@ struct Vec<float> {
   ROI_INLINE void store(BFloat16* to) const {
     vst1q_u16(&to->bits, vcombine_u16(to_bfloat16(low), to_bfloat16(high)));
   }
-  ROI_INLINE void store(uint8_t* to) const {
-    const uint16x8_t zero = vcombine_u16(vmovn_u32(vceqzq_f32(low)), vmovn_u32(vceqzq_f32(high)));
-    vst1_u8(to, vbic_u8(vdup_n_u8(1), vmovn_u16(zero)));
+  // These conversions round to nearest, saturate, and give 0 for NaN.
+  ROI_INLINE void store(uint8_t* to) const { vst1_u8(to, vqmovn_u16(words())); }
+  ROI_INLINE void store(uint16_t* to) const { vst1q_u16(to, words()); }
+  ROI_INLINE void store(int16_t* to) const {
+    vst1q_s16(to, vcombine_s16(vqmovn_s32(vcvtnq_s32_f32(low)), vqmovn_s32(vcvtnq_s32_f32(high))));
   }
 
   ROI_INLINE Vec operator*(Vec other) const {
@@ -83,6 +87,13 @@ struct Vec<float> {
   }
 
  private:
+  static ROI_INLINE Vec of_words(uint16x8_t words) {
+    return {vcvtq_f32_u32(vmovl_u16(vget_low_u16(words))),
+            vcvtq_f32_u32(vmovl_u16(vget_high_u16(words)))};
+  }
+  ROI_INLINE uint16x8_t words() const {
+    return vcombine_u16(vqmovn_u32(vcvtnq_u32_f32(low)), vqmovn_u32(vcvtnq_u32_f32(high)));
+  }
   static ROI_INLINE uint32x4_t beats(float32x4_t x, float32x4_t best) {
     return vbicq_u32(vceqq_f32(best, best), vcleq_f32(x, best));
   }

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._core.conventions import Mode
 from ..._core.options import Boxes, Options
-from ..._core.tensors import zeroed_sums
+from ..._core.tensors import rounded_to, zeroed_sums
 from ..._geometry.boxes import Placed
 from ..._geometry.lattice import first_end
 from ..._geometry.taps import weighs_a_pixel
@@ -22,7 +22,7 @@ def _clear(crops: Tensor, boxes: Placed, options: Options) -> None:
         values = torch.where(boxes.non_finite, options.empty_values()[1], 0.0)
     else:
         values = boxes.live & (options.threshold <= 0)
-    crops.copy_(values.to(crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
+    crops.copy_(rounded_to(values, crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
 
 
 def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice]) -> Slabs:

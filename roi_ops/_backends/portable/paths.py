@@ -12,7 +12,7 @@ from ..._core.conventions import Mode
 from ..._geometry.taps import Taps, pixels_first, product
 from . import bags
 from .bags import Matrix, count_up, new_table
-from .pieces import Piece
+from .pieces import Piece, indexable
 
 
 class _Entries(NamedTuple):
@@ -114,8 +114,8 @@ class Gathered(Path):
         return Matrix(count_up(weights.numel(), weights), weights, weights.numel())
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        pixels = self._view(feature_map, channels)[tuple(self.entries.indices)]
-        pixels = pixels.expand(*self.entries.weights.shape, -1)
+        pixels = indexable(self._view(feature_map, channels))[tuple(self.entries.indices)]
+        pixels = pixels.view(feature_map.dtype).expand(*self.entries.weights.shape, -1)
         sums = self._matrix.times(new_table(pixels, -1, self.dtype))
         return sums.view(*self.shape, sums.shape[-1])
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..._core.conventions import Mode
 from ..._core.options import Boxes, Options
+from ..._core.tensors import rounded_to
 from ..._geometry.boxes import place
 from ..._geometry.lattice import Lattice, along, lattice_type
 from ..._geometry.taps import Taps
@@ -24,6 +25,11 @@ Slabs = Iterable[tuple[slice, list[Tensor]]]
 
 # Images share a table while it can hold this many of their channels.
 _WIDE_ROW = 32
+
+
+def indexable(tensor: Tensor) -> Tensor:
+    """The same bits: torch indexes uint16 only in some releases, and on some devices."""
+    return tensor.view(torch.int16) if tensor.dtype == torch.uint16 else tensor
 
 
 def split(shape: Sequence[int], budget: int) -> Iterator[tuple[slice, ...]]:
@@ -67,7 +73,8 @@ class Piece:
         return crops.movedim(1, -1)[..., channels][self.index]
 
     def write(self, crops: Tensor, channels: slice, values: Tensor) -> None:
-        crops.movedim(1, -1)[..., channels][self.index] = values.to(crops.dtype)
+        values = rounded_to(values, crops.dtype)
+        indexable(crops).movedim(1, -1)[..., channels][self.index] = indexable(values)
 
 
 def stack_parts(parts: Sequence[Slabs]) -> list[Tensor]:

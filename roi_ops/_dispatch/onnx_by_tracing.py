@@ -1,0 +1,62 @@
+"""What torch.onnx.export(dynamo=False) needs beyond onnx.py. That exporter runs torch.jit.trace."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.options import Boxes, Options
+from . import ops
+
+_LEAST_OPSET, _LEAST_FOR_ALIGNED = 11, 16
+
+
+def _require(graph: Any, opset: int, what: str) -> None:
+    if graph.opset < opset:
+        raise ValueError(
+            f"roi_ops: {what} has no ONNX form in opset {graph.opset}; "
+            f"export with opset_version={opset} or later"
+        )
+
+
+class _OpsetCheck(torch.autograd.Function):
+    """The opset is known only once the trace is translated."""
+
+    @staticmethod
+    def forward(ctx: Any, boxes: Tensor, name: str) -> Tensor:
+        return boxes.clone()
+
+    @staticmethod
+    def symbolic(graph: Any, boxes: Any, name: str) -> Any:
+        _require(graph, _LEAST_OPSET, name)
+        return boxes
+
+
+def after_opset_check(boxes: Boxes, options: Options) -> Boxes:
+    return boxes._replace(coordinates=_OpsetCheck.apply(boxes.coordinates, options.name))
+
+
+class RoiAlignNode(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, feature_map: Tensor, boxes: Tensor, images: Tensor, _: Any, options: Options
+    ) -> Tensor:
+        """The rest of the model runs on these values. How they are made stays out of the trace."""
+        state = torch._C._get_tracing_state()
+        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+        try:
+            (crops,) = ops.forward.compute([feature_map], Boxes(boxes, images), options)
+        finally:
+            torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+        return crops.clone()  # the tracer wants a result that it has seen being made
+
+    @staticmethod
+    def symbolic(
+        graph: Any, feature_map: Any, boxes: Any, images: Any, attributes: dict[str, Any], _: Any
+    ) -> Any:
+        typed = {f"{name}_{type(value).__name__[0]}": value for name, value in attributes.items()}
+        if typed["coordinate_transformation_mode_s"] == "half_pixel":
+            _require(graph, _LEAST_FOR_ALIGNED, "aligned=True")
+        if graph.opset < _LEAST_FOR_ALIGNED:
+            del typed["coordinate_transformation_mode_s"]
+        return graph.op("RoiAlign", feature_map, boxes, images, **typed)
