@@ -7,7 +7,6 @@ from roi_ops._api.boxes import as_tensor
 from roi_ops._api.tracing import traced_whole
 from roi_ops._core.conventions import Convention
 from roi_ops._core.options import Options
-from roi_ops._dispatch import ops
 
 
 def _without_unit_dimensions(name: str, image: Tensor) -> Tensor:
@@ -48,19 +47,10 @@ def crop(
 def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor) -> Tensor:
     like = _without_unit_dimensions("grad_image", image)
     checks.feature_map("grads", grads, 2)
-    # Not `with_map_layouts`: torch 2.4 compiles neither its `_replace` nor strides in a backward.
     options = Options(
-        Convention.LEGACY_CROP,
-        list(grads.shape[2:]),
-        [1.0, 1.0],
-        map_shapes=list(like.shape),
-        maps_channels_last=[0],
-        name="CropAndResize",
+        Convention.LEGACY_CROP, list(grads.shape[2:]), [1.0, 1.0], name="CropAndResize"
     )
     _, checked, _ = call.checked(
         {"grad_image": like}, _as_table(boxes), options, ("box_ind", box_ind)
     )
-    checks.same_count("grads", grads.shape[0], checked.coordinates.shape[0])
-    if grads.shape[1] != like.shape[1]:
-        raise checks.wrong_shape("grads", grads, f"the {like.shape[1]} channels of grad_image")
-    return ops.spread([grads.to(like.dtype)], checked, options)[0].view(image.shape)
+    return call.map_gradient(grads, like, checked, options).view(image.shape)

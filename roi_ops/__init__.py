@@ -13,6 +13,7 @@ from ._api.align import ps_roi_align, roi_align, roi_align_3d, roi_align_rotated
 from ._api.boxes import Indices as _Indices
 from ._api.boxes import PixelBoxes as _Boxes
 from ._api.crop import crop_and_resize, crop_and_resize_3d
+from ._api.deform import deform_roi_pool
 from ._api.masks import crop_masks, paste_masks
 from ._api.pool import precise_roi_pool, ps_roi_pool, roi_pool
 from ._api.pyramid import ImageShapes as _ImageShapes
@@ -37,6 +38,7 @@ __all__ = [
     "crop_and_resize",
     "crop_and_resize_3d",
     "crop_masks",
+    "deform_roi_pool",
     "multiscale_roi_align",
     "paste_masks",
     "precise_roi_pool",

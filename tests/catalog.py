@@ -5,11 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 import roi_align
 import roi_ops
+from roi_ops._api.call import crops_of, planar_options
+from roi_ops._api.tracing import traced_whole
+from roi_ops._core.conventions import Convention, Mode
 from roi_ops.compat import faster_rcnn
 
 from . import reference as ref
@@ -29,6 +33,7 @@ class Op:
     dims: int = 2
     box_grad: bool = False
     fill: float = 0.0
+    whole: Callable | None = None  # the reference of a whole box, where it has no axes
 
     def __repr__(self):
         return self.name
@@ -79,8 +84,8 @@ class Op:
         size, x = size or self.size, x.double().cpu()
         crops = []
         for box, index in zip(boxes.detach().cpu().numpy(), indices.tolist()):
-            if self.form == "rotated":
-                crops.append(self.axis(x[index], box, size, self.scale))
+            if self.whole:
+                crops.append(self.whole(x[index], box, size, self.scale))
                 continue
             low, high = box[: self.dims], box[self.dims :]
             if self.form == "pixels":
@@ -154,9 +159,35 @@ def _rotated(name, ratio):
     return Op(
         name,
         _pixel_op(roi_ops.roi_align_rotated, ratio),
-        partial(ref.rotated, ratio=ratio),
+        None,
         form="rotated",
+        whole=partial(ref.rotated, ratio=ratio),
     )
+
+
+def _offsets(size):
+    """Quarters, which every dtype holds."""
+    rows, columns = map(range, size)
+    return [
+        [[((7 * k + 3 * i + 5 * j) % 11 - 5) / 4 for j in columns] for i in rows] for k in (0, 1)
+    ]
+
+
+def _deform(x, boxes, indices, size):
+    pattern = _offsets(size if all(0 < n < 999 and n % 1 == 0 for n in size) else (1, 1))
+    offsets = torch.zeros_like(boxes[:, :1, None, None]) + boxes.new_tensor(pattern)
+    return roi_ops.deform_roi_pool(x, with_indices(boxes, indices), offsets, size, SCALE, gamma=0.2)
+
+
+def _deformed(image, box, size, scale):
+    return ref.deformed(image, box, size, scale, -1, np.array(_offsets(size)), 0.2)
+
+
+@traced_whole
+def _unrounded_pool(x, boxes, indices, size):
+    """mmcv's convention, which has no function of ours."""
+    options = planar_options("pool", Convention.UNROUNDED_POOL, size, SCALE, mode=Mode.MAX)
+    return crops_of({"input": x}, with_indices(boxes, indices), options)
 
 
 OPS = [
@@ -196,6 +227,8 @@ OPS = [
     _rotated("rotated", -1),
     _rotated("rotated_ratio_2", 2),
     Op("faster_rcnn", _faster_rcnn, ref.faster_rcnn_axis),
+    Op("deform", _deform, None, whole=_deformed),
+    Op("unrounded_pool", _unrounded_pool, ref.unrounded_pool_axis, ref.max_of),
 ]
 BY_NAME = {op.name: op for op in OPS}
 

@@ -77,6 +77,14 @@ def pool_axis(a, b, length, n, inclusive):
     return [[_blend(pixel, length) for pixel in cell] for cell in pixels]
 
 
+def unrounded_pool_axis(a, b, length, n):
+    real = type(a)
+    size = (b - a) / real(n)
+    ends = [(math.floor(real(i) * size + a), math.ceil(real(i + 1) * size + a)) for i in range(n)]
+    pixels = [range(max(low, 0), min(high, length) if b > a else 0) for low, high in ends]
+    return [[_blend(pixel, length) for pixel in cell] for cell in pixels]
+
+
 def faster_rcnn_axis(a, b, length, n):
     real, cells = type(a), []
     step = max(b - a + real(1), real(0)) / real(n - 1) if n > 1 else real(0)
@@ -167,3 +175,18 @@ def rotated(image, box, size, scale, ratio):
                 columns = _bordered(v * sine + u * cosine + x, width)
                 weights[i, j] += np.outer(rows, columns) / (len(vs) * len(us))
     return torch.einsum("cyx,ijyx->cij", image, torch.from_numpy(weights))
+
+
+def deformed(image, box, size, scale, ratio, offsets, gamma):
+    """`offsets` is [2, *size] of x and y."""
+    real, cells = type(box[0]), []
+    ends = box * real(scale) - real(0.5)
+    for cell in itertools.product(*map(range, size)):
+        axes = []
+        for i, n, length, which in zip(cell, size, image.shape[1:], (1, 0)):
+            extent = ends[2 + which] - ends[which]
+            start = ends[which] + (real(gamma) * extent) * real(offsets[(which, *cell)])
+            positions = _bin_positions(start, extent, n, ratio)[i]
+            axes.append([[_bordered(p, length) for p in positions]])
+        cells.append(mean_of(image, axes))
+    return torch.cat(cells, 2).view(-1, *size)

@@ -9,7 +9,7 @@
 namespace roi_ops {
 
 // How an axis' cells get their samples.
-enum class Spacing { Even, Nearest, Bins, Pixels, Extrapolated, Pasted, Integrated };
+enum class Spacing { Even, Nearest, Bins, Pixels, CoveredPixels, Extrapolated, Pasted, Integrated };
 
 template <class N>
 struct Axis {
@@ -17,7 +17,7 @@ struct Axis {
   int length;  // of the map
   N start;
   N step;           // from cell to cell; if Pasted, the box's extent
-  Real<N> limit;    // Even, Nearest and Pixels: no sample lies beyond it
+  Real<N> limit;    // Even, Nearest and the Pixels: no sample lies beyond it
   Real<N> samples;  // Bins: in a cell; a real, as it may exceed every integer type
 };
 
@@ -118,13 +118,16 @@ ROI_SHARED Sample<N> align_border(N position, int length, N weight) {
   return blend_at(p < 0 ? N(0) : p > last ? N(last) : position, length, weight);
 }
 
-// Pixels: every whole pixel of a bin.
+// Pixels and CoveredPixels: every whole pixel of a bin.
 
 template <class N, class P = Real<N>>
 ROI_SHARED Run<P> pool_run(const Axis<N>& axis, int cell) {
-  const P start = value_of(axis.start), bin = value_of(axis.step);
-  const P first = clamped<P>(start + floor(static_cast<P>(cell) * bin), 0, axis.limit);
-  const P end = clamped<P>(start + ceil(static_cast<P>(cell + 1) * bin), first, axis.limit);
+  // The peers add the start after rounding, or before.
+  const P after = axis.spacing == Spacing::Pixels ? value_of(axis.start) : 0;
+  const P before = value_of(axis.start) - after, bin = value_of(axis.step);
+  const P first = clamped<P>(after + floor(static_cast<P>(cell) * bin + before), 0, axis.limit);
+  const P end =
+      clamped<P>(after + ceil(static_cast<P>(cell + 1) * bin + before), first, axis.limit);
   return {first, static_cast<int>(end - first)};
 }
 
@@ -182,6 +185,7 @@ ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell) {
   const P length = static_cast<P>(axis.length);
   switch (axis.spacing) {
     case Spacing::Bins: return align_run(axis, cell, P(-1), length, length + 1);
+    case Spacing::CoveredPixels:
     case Spacing::Pixels: return pool_run(axis, cell);
     case Spacing::Integrated: return precise_run(axis, cell);
     case Spacing::Even:
@@ -199,6 +203,7 @@ ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nt
   switch (axis.spacing) {
     case Spacing::Bins:
       return align_border(align_position(axis, cell, number), axis.length, N(1 / axis.samples));
+    case Spacing::CoveredPixels:
     case Spacing::Pixels:
       return {true, static_cast<int>(run.first) + nth, N(0), N(1 / static_cast<P>(run.count))};
     case Spacing::Extrapolated: return extrapolated_sample(axis, cell);

@@ -18,6 +18,8 @@ enum class Convention {
   Paste,
   Precise,
   Rotated,
+  SizedBin,
+  UnroundedPool,
 };
 
 // How a cell's samples become its value.
@@ -64,6 +66,8 @@ constexpr Traits traits_of(Convention convention) {
     case C::Paste: return {kXy, kSum | kSeparable};
     case C::Precise: return {kXy, kUsual | kBoxGradient};
     case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
+    case C::SizedBin: return {kXy, kUsual | kBoxGradient};
+    case C::UnroundedPool: return {kXy, kPools | kMax};
   }
   return {};
 }

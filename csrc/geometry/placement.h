@@ -51,6 +51,13 @@ ROI_SHARED Axis<N> pool_axis(N a, N b, int length, int cells, int inclusive) {
   return {Spacing::Pixels, length, N(start), N(step), static_cast<P>(length - 1 + inclusive), 1};
 }
 
+// The bins' ends are rounded, not the box's. A box without extent has no pixels.
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> unrounded_pool_axis(N a, N b, int length, int cells) {
+  const P limit = value_of(b) > value_of(a) ? static_cast<P>(length) : 0;
+  return {Spacing::CoveredPixels, length, a, (b - a) / static_cast<P>(cells), limit, 1};
+}
+
 // From end to end of a box that includes its last pixel.
 template <class N>
 ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
@@ -77,6 +84,8 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int ce
     case C::Paste: return {Spacing::Pasted, length, a, b - a, 0, 1};
     case C::Precise:
       return {Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells), 0, 1};
+    case C::SizedBin: return bins(a, b, length, cells, ratio);
+    case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
     case C::Rotated: break;  // not separable
   }
   return {};

@@ -99,7 +99,25 @@ def checked(
 
 def crops_of(*arguments: Any, dtype: torch.dtype | None = None) -> Tensor:
     """Takes the arguments of `checked`."""
-    maps, boxes, options = checked(*arguments)
+    return crops_from(*checked(*arguments), dtype)
+
+
+def crops_from(
+    maps: Sequence[Tensor], boxes: Boxes, options: Options, dtype: torch.dtype | None = None
+) -> Tensor:
     if dtype is None and maps[0].dtype in KERNEL_DTYPES:
         return ops.forward(maps, boxes, options)[0]
     return crops_as(torch.float32 if dtype is None else dtype, maps, boxes, options)
+
+
+def map_gradient(
+    grads: Tensor, like: Tensor, boxes: Boxes, options: Options, winners: Sequence[Tensor] = ()
+) -> Tensor:
+    """The backward pass by itself, for other packages' autograd Functions. `like` is as the map."""
+    checks.feature_map("grads", grads, len(options.size))
+    checks.same_count("grads", grads.shape[0], boxes.coordinates.shape[0])
+    if grads.shape[1] != like.shape[1]:
+        raise checks.wrong_shape("grads", grads, f"the map's {like.shape[1]} channels")
+    # Not `with_map_layouts`: torch 2.4 compiles no strides in a backward.
+    options = options.but(map_shapes=list(like.shape), maps_channels_last=[0])
+    return ops.spread([grads.to(like.dtype), *winners], boxes, options)[0]

@@ -24,8 +24,7 @@ def _written(source: torch.dtype, wanted: torch.dtype) -> torch.dtype:
 
 def crops_as(dtype: torch.dtype, maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Tensor:
     def forward(maps: Sequence[Tensor], **changes: Any) -> Tensor:
-        fields: list[Any] = [changes.get(*each) for each in zip(Options._fields, options)]
-        return ops.forward(maps, boxes, Options(*fields))[0]  # `_replace` may not compile
+        return ops.forward(maps, boxes, options.but(**changes))[0]
 
     source = maps[0].dtype
     if not checks.result_dtype(dtype).is_floating_point:

@@ -20,6 +20,8 @@ class Convention:
     PASTE = 10
     PRECISE = 11
     ROTATED = 12
+    SIZED_BIN = 13  # a start and an extent, so that moving it cannot change its count of samples
+    UNROUNDED_POOL = 14
 
 
 class Mode:
@@ -62,4 +64,6 @@ TRAITS = {
     Convention.PASTE: (INNERMOST_FIRST, SUM | SEPARABLE),
     Convention.PRECISE: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
     Convention.ROTATED: (CENTRE_SIZE_ANGLE, SUM | NAN_BOXES),
+    Convention.SIZED_BIN: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
+    Convention.UNROUNDED_POOL: (INNERMOST_FIRST, _POOLS | MAX),
 }

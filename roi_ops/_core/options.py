@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -56,6 +56,11 @@ class Options(NamedTuple):
     winners: int = 0  # if positive, a maximum's winners are kept, each as this many numbers
     dtype: torch.dtype | None = None  # of the crops, if not the usual one for the map
 
+    def but(self, **changes: Any) -> "Options":
+        """`_replace`, in a form that every torch compiles."""
+        fields: list[Any] = [changes.get(*each) for each in zip(_FIELDS, self)]
+        return Options(*fields)
+
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
 
@@ -65,6 +70,7 @@ class Options(NamedTuple):
         return self.fill if flags & FILLS else 0.0, math.nan if flags & NAN_BOXES else 0.0
 
 
+_FIELDS = Options._fields
 SCHEMA = (
     "(Tensor[] operands, Tensor coordinates, Tensor indices, Tensor? levels, int convention, "
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "

@@ -75,9 +75,9 @@ def _decomposed(
         labels = view[(*leading, *(each.pixel[..., 0] for each in axes))].long()
         outside = rounded_to(boxes.new_full((), fill, dtype=torch.float64), options.dtype).long()
         values = torch.where(taps.weighs_a_pixel(axes)[..., None], labels, outside)
-        return values[(*[slice(None)] * (1 + lattice.dims), *[0] * lattice.dims)].movedim(
-            1 + lattice.dims, 1
-        )
+        for dim in reversed(within_cell):
+            values = values.select(dim, 0)
+        return values.movedim(1 + lattice.dims, 1)
     terms = (
         taps.weighted(view[(*leading, *pixels)].to(weight.dtype), weight[..., None])
         for pixels, weight in taps.corners(axes)

@@ -49,7 +49,7 @@ def _clamp(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
 
 def _within(x: Tensor, low: int, high: int) -> Tensor:
     """False for NaN, also in ONNX's opset 11, where `>=` is "not less"."""
-    return x.clamp(low, high) == x
+    return (x >= low) & (x <= high) & (x < torch.inf)
 
 
 def _round_half_away(x: Tensor) -> Tensor:
@@ -185,15 +185,15 @@ class Bins(Axis):
     def at(self, number: Tensor) -> Samples:
         return align_border(self.position(number), self.length, 1 / self.samples)
 
-    def along(self, number: Tensor) -> Tensor:
-        """The share of the box's second end in a sample's position."""
-        return (self.cell + (number + 0.5) / self.samples) / self.cells
+    def shares(self, number: Tensor) -> tuple[Tensor, Tensor]:
+        """Of `a` and of `b` in a sample's position."""
+        along = (self.cell + (number + 0.5) / self.samples) / self.cells
+        return torch.ones_like(along), along
 
     def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
         position, zero = self.position(number), torch.zeros_like(number)
         moves = (position >= 0) & (position <= self.length - 1) & (self.length > 1)
-        along = self.along(number)
-        first, second = (Slope(torch.where(moves, each, 0.0), zero) for each in (1 - along, along))
+        first, second = (Slope(torch.where(moves, each, 0.0), zero) for each in self.shares(number))
         return first, second
 
 
@@ -202,14 +202,19 @@ class Aligned(Bins):
         start = a - 0.5
         super().place(start, (b - 0.5) - start)
 
+    def shares(self, number: Tensor) -> tuple[Tensor, Tensor]:
+        _, along = super().shares(number)
+        return 1 - along, along
+
 
 class Unaligned(Bins):
     def place(self, a: Tensor, b: Tensor) -> None:
         self.raised = b - a < 1
         super().place(a, torch.where(self.raised, 1.0, b - a))
 
-    def along(self, number: Tensor) -> Tensor:
-        return torch.where(self.raised, 0.0, super().along(number))
+    def shares(self, number: Tensor) -> tuple[Tensor, Tensor]:
+        along = torch.where(self.raised, 0.0, super().shares(number)[1])
+        return 1 - along, along
 
 
 class Pool(Axis):
@@ -235,6 +240,13 @@ class Pool(Axis):
 
 class PositionSensitivePool(Pool):
     inclusive = 0
+
+
+class UnroundedPool(Pool):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        step, limit = _divide(b - a, self.cells), (b > a).to(a.dtype) * self.length
+        self.first = _clamp((self.cell * step + a).floor(), 0.0, limit)
+        self.count = _clamp(((self.cell + 1) * step + a).ceil(), self.first, limit) - self.first
 
 
 class FasterRcnn(Axis):
@@ -319,4 +331,6 @@ AXES: dict[int, type[Axis]] = {
     Convention.PASTE: Paste,
     Convention.PRECISE: Precise,
     Convention.ROTATED: Bins,
+    Convention.SIZED_BIN: Bins,
+    Convention.UNROUNDED_POOL: UnroundedPool,
 }

@@ -1,1 +1,1 @@
-"""The ROI layers of code bases whose own extensions no longer build, with their conventions."""
+"""For code bases whose own extensions no longer build: their ROI layers, and stand-ins."""

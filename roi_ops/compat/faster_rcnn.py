@@ -7,8 +7,14 @@ from .._api import call, checks, pool
 from .._api.modules import OptionsModule
 from .._api.tracing import traced_whole
 from .._core.conventions import Convention
+from . import _stand_in
 
-__all__ = ["RoIAlign", "RoIAlignAvg", "RoIAlignMax", "RoIPooling"]
+__all__ = ["RoIAlign", "RoIAlignAvg", "RoIAlignMax", "RoIPooling", "install"]
+
+
+def install() -> None:
+    """Supplies `model._C`, unless a real one loads. Call it before the import."""
+    _stand_in.install("model._C", f"{__package__}._layers_ext")
 
 
 @traced_whole

@@ -12,8 +12,14 @@ from .._api.boxes import by_image
 from .._api.modules import OptionsModule
 from .._core.conventions import INNERMOST_FIRST
 from .._geometry.boxes import nearest_levels
+from . import _stand_in
 
-__all__ = ["Pooler", "ROIAlign", "ROIPool"]
+__all__ = ["Pooler", "ROIAlign", "ROIPool", "install"]
+
+
+def install() -> None:
+    """Supplies `maskrcnn_benchmark._C`, unless a real one loads. Call it before the import."""
+    _stand_in.install("maskrcnn_benchmark._C", f"{__package__}._layers_ext")
 
 
 class ROIAlign(RoIAlign):

@@ -57,7 +57,9 @@ def for_random_cases(request, strategy, check):
 
 def test_agreement_with_the_reference(backend, request):
     def check(op, x, boxes, indices, size):
-        if op.takes_max and op.name != "pool":  # rounding decides near ties, and so their gradient
+        if (
+            op.takes_max and "pool" not in op.name
+        ):  # rounding decides near ties, and so their gradient
             assert_matches(op(x, boxes, indices, size), op.reference(x, boxes, indices, size))
         else:
             assert_matches_reference(op, x, boxes, indices, size)

@@ -46,6 +46,8 @@ def test_taps_inside_the_map_sum_to_one(convention, start, extent, length, cells
     b = a + 0.5 + extent * (length - 4 - a)
     if TRAITS[convention][0] == conventions.OUTERMOST_FIRST:  # those that are normalised
         a, b = a / length, b / length
+    if convention == Convention.SIZED_BIN:
+        b -= a
     for _, taps in geometry_module().axis_taps(convention, a, b, length, cells, ratio):
         # Each of up to 1024 additions rounds by at most 2 ** -25.
         assert sum(weight for _, weight in taps) == pytest.approx(1, abs=1024 * 2**-25)

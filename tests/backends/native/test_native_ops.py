@@ -32,7 +32,7 @@ FAULTS = {
     "too few crops": {"crops": torch.ones(2, 4, 2, 2)},
     "crops without cells": {"crops": torch.ones(3, 4, 0, 2)},
     "crops of another precision": {"crops": torch.ones(3, 4, 2, 2).double()},
-    "crops of bytes": {"crops": torch.ones(3, 4, 2, 2).byte()},
+    "crops of int32": {"crops": torch.ones(3, 4, 2, 2).int()},
     "boxes too narrow": {"boxes": torch.ones(3, 3)},
     "boxes of half": {"boxes": torch.ones(3, 4).half()},
     "too few indices": {"indices": torch.zeros(2)},
@@ -56,6 +56,7 @@ FAULTS = {
     },
 }
 MAX = {"mode": Mode.MAX}
+BYTES = {"crops": torch.ones(3, 4, 2, 2).byte()}  # as a gradient
 OF_WINNERS = [
     {"winners": WINNERS},
     {**MAX, "winners": WINNERS[:2]},
@@ -67,16 +68,16 @@ PASSES = {
     "forward": ({}, [{"threshold": 0.5}, *OF_WINNERS]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
-        [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX],
+        [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
     ),
-    "spread": ({"winners": None}, [MAX, *OF_WINNERS]),
+    "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),
     "spread_atomically": (
         {"winners": None},
-        [MAX, *OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
+        [MAX, BYTES, *OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
     ),
     "spread_in_order": (
         {"winners": None, "footprints": torch.zeros(3, 6).int()},
-        [MAX, *OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
+        [MAX, BYTES, *OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
     ),
 }
 

@@ -1,0 +1,86 @@
+"""Align whose bins move: each bin becomes a box of its own, with one cell."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from .._core.conventions import Convention
+from .._core.options import Boxes, Options
+from .._dispatch.eager import is_jit_tracing
+from . import checks
+from .boxes import PixelBoxes
+from .call import checked, crops_from, planar_options
+from .checks import Size
+from .tracing import traced_whole
+
+_OUTSIDE = -4.0  # as a start and an extent, a bin whose samples miss every map
+
+
+def _moved_bins(coordinates: Tensor, offsets: Tensor, gamma: float, options: Options) -> Tensor:
+    """[h, w, K, 4] of x, y, width and height, in the map's pixels."""
+    height, width = options.size
+    ends = coordinates * options.scales[0] - 0.5
+    start, extent = ends[:, :2], ends[:, 2:] - ends[:, :2]
+    step = extent / extent.new_tensor([width, height])
+    rows, columns = (torch.arange(n, device=ends.device).to(ends.dtype) for n in options.size)
+    cell = torch.stack([columns.expand(height, width), rows[:, None].expand(height, width)], 2)
+    reach = torch.where(extent.abs() < torch.inf, gamma * extent, 0.0)  # keeps NaN from a gradient
+    moved = (start + reach * offsets) + cell[:, :, None] * step
+    bins = torch.cat([moved, step.expand_as(moved)], 3)
+
+    def finite(values: Tensor) -> Tensor:
+        return (values.abs() < torch.inf).all(values.dim() - 1, keepdim=True)
+
+    bins = torch.where(finite(bins), bins, _OUTSIDE)  # a huge box may overflow
+    return torch.where(finite(coordinates) & finite(offsets), bins, torch.nan)
+
+
+def _checked_offsets(offsets: Tensor, coordinates: Tensor, size: Sequence[int]) -> Tensor:
+    """As [h, w, K, 2]."""
+    expected = [2, *size]
+    if checks.tensor("offsets", offsets).dim() != 4 or list(offsets.shape[1:]) != expected:
+        raise checks.wrong_shape("offsets", offsets, f"[K, 2, {expected[1]}, {expected[2]}]")
+    if offsets.dtype.is_complex:
+        raise ValueError(f"offsets has dtype {offsets.dtype}, expected a real one")
+    checks.same_count("offsets", offsets.shape[0], coordinates.shape[0])
+    # A traced count is not checked above, and one of 1 would be broadcast.
+    offsets = offsets.reshape(coordinates.shape[0], *expected)
+    return offsets.to(coordinates.device, coordinates.dtype).permute(2, 3, 0, 1)
+
+
+@traced_whole
+def deform_roi_pool(
+    input: Tensor,
+    boxes: PixelBoxes,
+    offsets: Tensor | None,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    gamma: float = 0.1,
+) -> Tensor:
+    """Aligned `roi_align` in which each bin moves by an offset, as in mmcv.
+
+    Args:
+        offsets: `[K, 2, *output_size]` of x and y, which get a gradient; None moves nothing.
+        gamma: an offset of 1 moves a bin by this share of its box's side.
+
+    The other arguments and the result are those of `roi_align`.
+    """
+    given = "deform_roi_pool", Convention.ALIGNED, output_size, spatial_scale, sampling_ratio
+    gamma = checks.scale("gamma", gamma)
+    maps, whole, options = checked({"input": input}, boxes, planar_options(*given))
+    if offsets is None:
+        return crops_from(maps, whole, options)
+    coordinates, indices, _ = whole.apart()
+    offsets = _checked_offsets(offsets, coordinates, options.size)
+    bins = _moved_bins(coordinates.detach(), offsets, gamma, options)
+    # Boxes vary fastest, so an error names the first bad one by its own number.
+    each = Boxes(bins.reshape(-1, 4), indices.detach().repeat(options.size[0] * options.size[1]))
+    options = options.but(convention=Convention.SIZED_BIN, size=[1, 1], scales=[1.0, 1.0])
+    cells = crops_from(maps, each, options.but(box_grad=True))
+    # To ONNX's Reshape, a count of 0 would mean "as before".
+    count = -1 if not is_dynamo_compiling() and is_jit_tracing() else bins.shape[2]
+    cells = cells.view(*bins.shape[:2], count, input.shape[1]).permute(2, 3, 0, 1)
+    return cells.clone(memory_format=torch.contiguous_format)

@@ -1,0 +1,246 @@
+"""The functions of `mmcv._ext`. They fill tensors that mmcv's wrappers made.
+
+The wrappers pass tensors by position and everything else by keyword. Each op has one function that
+reads those keywords, for both its passes.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import __version__, deform_roi_pool
+from .._api import checks
+from .._api.align import align_convention
+from .._api.call import planar_options
+from .._core.conventions import Convention, Mode
+from . import _from_torchvision
+from ._passes import Passes
+
+__all__ = [
+    "deform_roi_pool_backward",
+    "deform_roi_pool_forward",
+    "get_compiler_version",
+    "get_compiling_cuda_version",
+    "nms",
+    "prroi_pool_backward",
+    "prroi_pool_coor_backward",
+    "prroi_pool_forward",
+    "riroi_align_rotated_backward",
+    "riroi_align_rotated_forward",
+    "roi_align_backward",
+    "roi_align_forward",
+    "roi_align_rotated_backward",
+    "roi_align_rotated_forward",
+    "roi_pool_backward",
+    "roi_pool_forward",
+    "sigmoid_focal_loss_backward",
+    "sigmoid_focal_loss_forward",
+]
+
+
+def get_compiler_version() -> str:
+    return f"none (roi-ops {__version__} stands in)"
+
+
+def get_compiling_cuda_version() -> str:
+    return get_compiler_version()
+
+
+def _align(
+    rois: Tensor,
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
+) -> Passes:
+    given = (aligned_height, aligned_width), spatial_scale, sampling_ratio
+    mode = Mode.SUM if pool_mode else Mode.MAX
+    return Passes(rois, planar_options("roi_align", align_convention(aligned), *given, mode=mode))
+
+
+def roi_align_forward(
+    input: Tensor, rois: Tensor, output: Tensor, argmax_y: Tensor, argmax_x: Tensor, **scalars: Any
+) -> None:
+    passes = _align(rois, **scalars)
+    if passes.options.mode == Mode.SUM:
+        output.copy_(passes.forward(input))
+        return
+    crops, winners = passes.maxima(input)
+    output.copy_(crops)
+    for argmax, positions in zip((argmax_y, argmax_x), winners):
+        if argmax.dtype == positions.dtype:
+            argmax.copy_(positions)
+        else:  # a half type, which would round them by up to whole pixels
+            argmax.data = positions.contiguous()
+
+
+def roi_align_backward(
+    grads: Tensor, rois: Tensor, argmax_y: Tensor, argmax_x: Tensor, result: Tensor, **scalars: Any
+) -> None:
+    passes = _align(rois, **scalars)
+    winners = [argmax_y, argmax_x] if passes.options.mode == Mode.MAX else []
+    result.copy_(passes.backward(grads, result, winners))
+
+
+def _with_last_pixel(corners: Tensor) -> Tensor:
+    return torch.cat([corners[:, :2], corners[:, 2:] + 1], 1)
+
+
+def _pool(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Passes:
+    given = "mmcv_roi_pool", Convention.UNROUNDED_POOL, (pooled_height, pooled_width), spatial_scale
+    return Passes(rois, planar_options(*given, mode=Mode.MAX), _with_last_pixel)
+
+
+def roi_pool_forward(
+    input: Tensor, rois: Tensor, output: Tensor, argmax: Tensor, **scalars: Any
+) -> None:
+    crops, pixels = _pool(rois, **scalars).pool(input)
+    output.copy_(crops)
+    argmax.copy_(pixels)
+
+
+def roi_pool_backward(
+    grads: Tensor, rois: Tensor, argmax: Tensor, result: Tensor, **scalars: Any
+) -> None:
+    result.copy_(_pool(rois, **scalars).unpool(grads, result, argmax))
+
+
+def _rotated(
+    rois: Tensor,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+    clockwise: bool,
+) -> Passes:
+    scale = checks.scale("spatial_scale", spatial_scale)
+
+    def convert(boxes: Tensor) -> Tensor:
+        centres, sides = boxes[:, :2] * scale, boxes[:, 2:4] * scale
+        if not aligned:
+            centres, sides = centres + 0.5, sides.clamp(min=1)
+        degrees = torch.rad2deg(-boxes[:, 4:] if clockwise else boxes[:, 4:])
+        return torch.cat([centres, sides, degrees], 1)
+
+    given = Convention.ROTATED, (pooled_height, pooled_width), 1.0, sampling_ratio
+    return Passes(rois, planar_options("roi_align_rotated", *given), convert)
+
+
+def roi_align_rotated_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:
+    output.copy_(_rotated(rois, **scalars).forward(input))
+
+
+def roi_align_rotated_backward(grads: Tensor, rois: Tensor, result: Tensor, **scalars: Any) -> None:
+    result.copy_(_rotated(rois, **scalars).backward(grads, result))
+
+
+def _turn_orientations(crops: Tensor, rois: Tensor, count: int, direction: int) -> Tensor:
+    """Rolls each group of `count` channels by its box's angle. Direction -1 is the transpose."""
+    if count < 1 or crops.shape[1] % count:
+        raise checks.wrong("num_orientations", count, f"a divisor of {crops.shape[1]} channels")
+    # A box with a non-finite angle is NaN already.
+    turns = rois[:, 5:].to(crops.device, torch.promote_types(rois.dtype, torch.float32))
+    turns = (turns * count / (2 * math.pi)).nan_to_num(0, 0, 0)
+    whole, share = turns.floor().remainder(count).long(), (turns - turns.floor())[..., None, None]
+    channels = torch.arange(crops.shape[1], device=crops.device)
+    boxes = torch.arange(len(crops), device=crops.device)[:, None]
+    near, far = (
+        crops[boxes, channels // count * count + (channels - direction * shift) % count]
+        for shift in (whole, whole - 1)
+    )
+    return (1 - share) * near + share * far
+
+
+def riroi_align_rotated_forward(
+    input: Tensor,
+    rois: Tensor,
+    output: Tensor,
+    num_samples: int,
+    num_orientations: int,
+    **rest: Any,
+) -> None:
+    crops = _rotated(rois, sampling_ratio=num_samples, aligned=False, **rest).forward(input)
+    output.copy_(_turn_orientations(crops, rois, num_orientations, 1))
+
+
+def riroi_align_rotated_backward(
+    grads: Tensor,
+    rois: Tensor,
+    result: Tensor,
+    num_samples: int,
+    num_orientations: int,
+    **rest: Any,
+) -> None:
+    passes = _rotated(rois, sampling_ratio=num_samples, aligned=False, **rest)
+    result.copy_(passes.backward(_turn_orientations(grads, rois, num_orientations, -1), result))
+
+
+def _precise(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Passes:
+    given = Convention.PRECISE, (pooled_height, pooled_width), spatial_scale
+    return Passes(rois, planar_options("precise_roi_pool", *given))
+
+
+def prroi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:
+    output.copy_(_precise(rois, **scalars).forward(input))
+
+
+def prroi_pool_backward(grads: Tensor, rois: Tensor, result: Tensor, **scalars: Any) -> None:
+    result.copy_(_precise(rois, **scalars).backward(grads, result))
+
+
+def prroi_pool_coor_backward(
+    output: Tensor, grads: Tensor, input: Tensor, rois: Tensor, result: Tensor, **scalars: Any
+) -> None:
+    result[:, 1:] = _precise(rois, **scalars).box_gradient(grads, input)
+
+
+def _deform(
+    input: Tensor, rois: Tensor, offset: Tensor, pooled_height: int, pooled_width: int, **rest: Any
+) -> Tensor:
+    offsets = offset if offset.dim() > 1 else None  # mmcv's None is an empty vector
+    return deform_roi_pool(input, rois, offsets, (pooled_height, pooled_width), **rest)
+
+
+def deform_roi_pool_forward(
+    input: Tensor, rois: Tensor, offset: Tensor, output: Tensor, **scalars: Any
+) -> None:
+    output.copy_(_deform(input, rois, offset, **scalars))
+
+
+def deform_roi_pool_backward(
+    grads: Tensor, input: Tensor, rois: Tensor, offset: Tensor, *results: Tensor, **scalars: Any
+) -> None:
+    with torch.enable_grad():
+        leaves = input.detach().requires_grad_(), offset.detach().requires_grad_()
+        crops = _deform(leaves[0], rois.detach(), leaves[1], **scalars)
+        gradients = torch.autograd.grad(crops, leaves, grads, materialize_grads=True)
+    for result, gradient in zip(results, gradients, strict=True):
+        result.copy_(gradient)
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    return _from_torchvision.nms(boxes, scores, iou_threshold, offset, at_ties=False)
+
+
+def _by_class(values: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    return values * weight[target, None] if weight.numel() else values
+
+
+def sigmoid_focal_loss_forward(
+    input: Tensor, target: Tensor, weight: Tensor, output: Tensor, gamma: float, alpha: float
+) -> None:
+    output.copy_(
+        _by_class(_from_torchvision.focal_loss(input, target, gamma, alpha), target, weight)
+    )
+
+
+def sigmoid_focal_loss_backward(
+    input: Tensor, target: Tensor, weight: Tensor, result: Tensor, gamma: float, alpha: float
+) -> None:
+    slopes = _from_torchvision.focal_slope(input, target, gamma, alpha)
+    result.copy_(_by_class(slopes, target, weight))

@@ -1,0 +1,56 @@
+"""An op's passes one at a time, for packages that bring their own autograd Functions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .._api import call
+from .._core.options import Boxes, Options, sum_dtype
+from .._core.tensors import numbers_in_a_winner
+from .._dispatch import ops
+
+
+@dataclass(frozen=True)
+class Passes:
+    """`rois` lead with the image's index. `convert` takes the rest to the convention's own."""
+
+    rois: Tensor
+    options: Options
+    convert: Callable[[Tensor], Tensor] = torch.detach
+
+    def _boxes(self, like: Tensor) -> Boxes:
+        coordinates, indices, _ = call.checked({"input": like}, self.rois, self.options)[1].apart()
+        return Boxes(self.convert(coordinates), indices)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return call.crops_from([input], self._boxes(input), self.options)
+
+    def backward(self, grads: Tensor, like: Tensor, winners: Sequence[Tensor] = ()) -> Tensor:
+        """`like` has the map's shape and dtype. `winners` are those of `maxima`."""
+        options = self.options.but(winners=len(winners))
+        kept = [torch.stack([*winners], 2).to(sum_dtype(like.dtype))] if winners else []
+        return call.map_gradient(grads, like, self._boxes(like), options, kept)
+
+    def box_gradient(self, grads: Tensor, input: Tensor) -> Tensor:
+        return ops.box_gradient([grads, input], self._boxes(input), self.options)[0]
+
+    def maxima(self, input: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        """With the y and x of each winner, or only its pixel's number; -1 where there is none."""
+        options = self.options.but(winners=numbers_in_a_winner(input, self.options))
+        crops, winners = ops.forward([input], self._boxes(input), options)
+        return crops, winners.unbind(2)
+
+    def pool(self, input: Tensor) -> tuple[Tensor, Tensor]:
+        """With the int32 number of each winning pixel."""
+        crops, winners = self.maxima(input)
+        if len(winners) == 1:
+            return crops, winners[0].int()
+        y, x = (each.int() for each in winners)
+        return crops, torch.where((y < 0) | (x < 0), -1, y * input.shape[3] + x)
+
+    def unpool(self, grads: Tensor, like: Tensor, pixels: Tensor) -> Tensor:
+        if numbers_in_a_winner(like, self.options) == 1:
+            return self.backward(grads, like, [pixels])
+        return self.backward(grads, like, [pixels // like.shape[3], pixels % like.shape[3]])
