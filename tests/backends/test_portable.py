@@ -188,7 +188,7 @@ ON_EVERY_GPU = """
     bitwise_not bitwise_or cat ceil clamp clone copy_ cos div eq fill_ floor fmod full_like gather
     ge gt index index_add_ index_put_ index_select le logical_and lt masked_fill_ max maximum log2
     minimum mul mul_ ne neg new_empty new_full new_zeros reciprocal remainder rsub scalar_tensor
-    scatter_ searchsorted sign sin sort sqrt stack sub sum where zero_ zeros_like
+    scatter_ searchsorted sign sin sort sqrt stack sub sum where zero_ zeros_like ones_like
 """
 
 
