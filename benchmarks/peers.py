@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 import torchvision
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+from torchvision.transforms import InterpolationMode, v2
 
 
 def onnxruntime_align(
@@ -102,3 +105,59 @@ def mask_targets(masks: Tensor, rois: Tensor, side: int) -> Tensor:
 def paste(masks: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
     paste_in_image = torchvision.models.detection.roi_heads.paste_masks_in_image
     return paste_in_image(masks[:, None], boxes, size)[:, 0] >= 0.5
+
+
+def torchvision_crops(x: Tensor, boxes: list[list[int]], side: int, interpolation: str) -> Tensor:
+    options = [side, side], InterpolationMode(interpolation)
+    return torch.stack(
+        [
+            v2.functional.resized_crop(x[0], y1, x1, y2 - y1, x2 - x1, *options)
+            for x1, y1, x2, y2 in boxes
+        ]
+    )
+
+
+def pillow_crops(
+    x: Tensor, boxes: list[list[int]], side: int, interpolation: str
+) -> Callable[[Tensor], Tensor]:
+    """Its image is made beforehand, and its crops stay in HWC memory."""
+    image, kind = (
+        Image.fromarray(x[0].permute(1, 2, 0).numpy()),
+        Image.Resampling[interpolation.upper()],
+    )
+    return lambda _: torch.from_numpy(
+        np.stack([image.crop(box).resize((side, side), kind) for box in boxes])
+    ).permute(0, 3, 1, 2)
+
+
+def opencv_quads(quads: Tensor, size: tuple[int, int]) -> Callable[[Tensor], Tensor]:
+    """Its crops stay in HWC memory."""
+    import cv2
+
+    cv2.setNumThreads(torch.get_num_threads())
+    (height, width), sources = size, quads.numpy() - 0.5
+    target = np.float32([[0, 0], [width, 0], [width, height], [0, height]]) - 0.5
+
+    def warp(x: Tensor) -> Tensor:
+        image, crops = x[0].permute(1, 2, 0).numpy(), np.empty((len(quads), *size, 3), np.uint8)
+        for source, crop in zip(sources, crops):
+            cv2.warpPerspective(
+                image, cv2.getPerspectiveTransform(source, target), size[::-1], crop
+            )
+        return torch.from_numpy(crops).permute(0, 3, 1, 2)
+
+    return warp
+
+
+def grid_sample_quads(x: Tensor, quads: Tensor, size: tuple[int, int]) -> Tensor:
+    points = functional.pad(quads - 0.5, (0, 1), value=1).double().mT
+    # The third corner as a combination of the others gives each its homogeneous weight.
+    others = points[..., [0, 1, 3]]
+    first, across, down = (others * torch.linalg.solve(others, points[..., 2])[:, None]).unbind(2)
+    v, u = _centres(size[0], x)[:, None], _centres(size[1], x)
+    origin, right, below = (
+        e.float()[..., None, None] for e in (-first, across + first, down + first)
+    )
+    px, py, w = (origin + below * v + right * u).unbind(1)
+    crops = _sample_points(x.float(), [px / w, py / w], "zeros")
+    return crops.round().to(x.dtype, memory_format=torch.contiguous_format)

@@ -11,16 +11,20 @@ from torch import Tensor
 from . import markdown, measure, workloads
 from .workloads import Call, Workload
 
-PEERS = ("torchvision", "onnxruntime", "grid_sample")
+PEERS = ("torchvision", "onnxruntime", "grid_sample", "loop")
 Row = TypeVar("Row")
 
 
 def check(
-    name: str, got: Sequence[Tensor], expected: Sequence[Tensor], mismatch: float = 0.0
+    name: str,
+    got: Sequence[Tensor],
+    expected: Sequence[Tensor],
+    mismatch: float = 0.0,
+    allowed: float | None = None,
 ) -> None:
     for ours, theirs in zip(got, expected, strict=True):
         # grid_sample rounds positions once more, by up to 1e-4 px; half types round the result.
-        tolerance = 1e-3 if ours.element_size() != 2 else 2e-2
+        tolerance = allowed or (1e-3 if ours.element_size() != 2 else 2e-2)
         ours, theirs = ours.float(), theirs.float()
         wrong = ~((ours - theirs).abs() <= tolerance * max(1.0, theirs.abs().max().item()))
         if wrong.float().mean() > mismatch:
@@ -68,7 +72,9 @@ def forward(options: Namespace) -> None:
         tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
         crops = tasks["ours"]()
         for peer in _peers(workload):
-            check(f"{name}, {peer}", [crops], [tasks[peer]()], workload.mismatch)
+            check(
+                f"{name}, {peer}", [crops], [tasks[peer]()], workload.mismatch, workload.tolerance
+            )
         ms = measure.median_ms(
             {**tasks, "floor": measure.floor_task(workload)}, options.rounds, options.device
         )
@@ -88,7 +94,7 @@ def deterministically(task: measure.Task) -> object:
 
 
 def backward(options: Namespace) -> None:
-    peers = [peer for peer in PEERS if peer != "onnxruntime"]
+    peers = [peer for peer in PEERS if peer not in ("onnxruntime", "loop")]
     slowdowns = ["with box gradients", *["deterministic"] * (options.device == "cuda")]
     markdown.header("Backward", "ms", *peers, *(f"cost {each}" for each in slowdowns), "extra MB")
     for name, workload in each_workload(options):

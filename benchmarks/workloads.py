@@ -8,6 +8,7 @@ from functools import partial
 import torch
 import torchvision
 from torch import Tensor
+from torch.nn import functional
 
 import roi_ops
 
@@ -24,6 +25,7 @@ class Workload:
     differentiable: bool = True
     with_box_grad: Callable[..., tuple[Tensor, Tensor]] | None = None  # crops, and their boxes
     reads_like: Call | None = None  # a linear op on the same pixels, where ours is not one
+    tolerance: float | None = None  # of the largest value, where the peers round in their own way
     mismatch: float = 0.0  # the share of elements in which the peers may differ
 
     @property
@@ -213,6 +215,53 @@ def precise(shape: Sequence[int]) -> Workload:
     )
 
 
+def _photo(shape: Sequence[int]) -> Tensor:
+    """Bytes in HWC memory. Smooth and mid-range: Pillow's bicubic clips between its passes."""
+    coarse = drawn(torch.rand, *shape[:2], *(side // 4 for side in shape[2:]))
+    photo = functional.interpolate(coarse, tuple(shape[2:]), mode="bilinear") * 160 + 48
+    return photo.byte().contiguous(memory_format=torch.channels_last)
+
+
+def photos(interpolation: str, shape: Sequence[int]) -> Workload:
+    x, rois = _photo(shape), random_rois(64, (100, 900), 1, shape[2:]).round()
+    ours = partial(roi_ops.resized_crop, output_size=224, interpolation=interpolation)
+    boxes = rois[:, 1:].int().tolist()
+    return Workload(
+        [x],
+        lambda x: ours(x, rois, dtype=torch.uint8),
+        {
+            "torchvision": lambda x: peers.torchvision_crops(x, boxes, 224, interpolation),
+            "loop": peers.pillow_crops(x, boxes, 224, interpolation) if x.is_cpu else None,
+        },
+        differentiable=False,
+        reads_like=lambda x: ours(x, rois),
+        tolerance=0.006,  # one level
+    )
+
+
+def text_lines(shape: Sequence[int]) -> Workload:
+    x, size, count = _photo(shape), (48, 320), 200
+    half = torch.cat([drawn(_uniform, count, 50, 400), drawn(_uniform, count, 10, 30)], 1)
+    tilt = drawn(_uniform, count, -0.2, 0.2)
+    u, v = (half[:, None] * torch.tensor([[-1, -1], [1, -1], [1, 1], [-1, 1]])).unbind(2)
+    quads = torch.stack([u * tilt.cos() - v * tilt.sin(), u * tilt.sin() + v * tilt.cos()], 2)
+    quads += drawn(torch.rand, count, 4, 2) * 4  # perspective
+    low, high = quads.amin(1), quads.amax(1)
+    room = torch.tensor(shape[:1:-1]) - (high - low)
+    quads += (drawn(torch.rand, count, 2) * room - low)[:, None]
+    return Workload(
+        [x],
+        lambda x: roi_ops.crop_quads(x[0], quads, size, dtype=torch.uint8),
+        {
+            "loop": peers.opencv_quads(quads, size) if x.is_cpu else None,
+            "grid_sample": lambda x: peers.grid_sample_quads(x, quads, size),
+        },
+        differentiable=False,
+        reads_like=lambda x: roi_ops.crop_quads(x[0], quads, size),
+        tolerance=0.006,  # one level
+    )
+
+
 # Each: how to make it from a shape, its shape, and a neighbour with odd channels and sides.
 WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], Sequence[int]]] = {
     "box_head": (
@@ -250,6 +299,9 @@ WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], S
     "crop_features": (lambda s: crop(s, 512, (7, 28), 14), (2, 256, 100, 152), (2, 259, 101, 149)),
     "crop_images": (lambda s: crop(s, 64, (64, 400), 224), (16, 3, 512, 512), (16, 3, 509, 515)),
     "crop_gray": (lambda s: crop(s, 32, (64, 200), 128), (32, 1, 256, 256), (32, 1, 253, 259)),
+    "photos": (partial(photos, "bilinear"), (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
+    "photos_cubic": (partial(photos, "bicubic"), (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
+    "text_lines": (text_lines, (1, 3, 2000, 1500), (1, 3, 1997, 1493)),
     "fpn": (fpn, (2, 256, 800, 1216), (2, 251, 787, 1203)),
     "pool": (partial(pooling, "roi_pool"), (1, 512, 38, 57), (1, 509, 39, 55)),
     "ps_align": (partial(pooling, "ps_roi_align"), (1, 21 * 49, 38, 57), (1, 19 * 49, 39, 55)),

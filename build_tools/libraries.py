@@ -39,6 +39,7 @@ def compile_flags(build: Build, torch: Torch | None = None) -> list[str]:
         flags += ["-DNOMINMAX", "/we4062"]
     else:
         flags = ["-std=c++17", "-O3", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"]
+        flags += ["-fno-trapping-math"]  # changes no value, and lets GCC vectorise a choice
         flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror=switch"]
     if torch:
         flags += _torch_flags(torch, "-I" if build.compiler.is_msvc else "-isystem")

@@ -49,6 +49,7 @@ struct Problem {
   Conversion conversion;
   int dims;
   int sampling_ratio;
+  Filter filter;
   double fill;     // value of a cell that weighs no pixel
   double invalid;  // value of a box with a non-finite coordinate
   double threshold;

@@ -15,6 +15,7 @@ from ._api.boxes import PixelBoxes as _Boxes
 from ._api.crop import crop_and_resize, crop_and_resize_3d
 from ._api.deform import deform_roi_pool
 from ._api.masks import crop_masks, paste_masks
+from ._api.photos import crop_quads, resized_crop
 from ._api.pool import precise_roi_pool, ps_roi_pool, roi_pool
 from ._api.pyramid import ImageShapes as _ImageShapes
 from ._api.pyramid import NamedMaps as _NamedMaps
@@ -27,10 +28,12 @@ __version__ = "0.1.0"
 __all__ = [
     "CropAndResize",
     "CropAndResize3d",
+    "CropQuads",
     "MultiScaleRoIAlign",
     "PSRoIAlign",
     "PSRoIPool",
     "PreciseRoIPool",
+    "ResizedCrop",
     "RoIAlign",
     "RoIAlign3d",
     "RoIAlignRotated",
@@ -38,6 +41,7 @@ __all__ = [
     "crop_and_resize",
     "crop_and_resize_3d",
     "crop_masks",
+    "crop_quads",
     "deform_roi_pool",
     "multiscale_roi_align",
     "paste_masks",
@@ -45,6 +49,7 @@ __all__ = [
     "ps_roi_align",
     "ps_roi_pool",
     "replace_torchvision_ops",
+    "resized_crop",
     "roi_align",
     "roi_align_3d",
     "roi_align_rotated",
@@ -85,6 +90,38 @@ class CropAndResize3d(_modules.VolumeCropOptions):
             box_grad=self.box_grad,
             channels_last=self.channels_last,
             dtype=self.dtype,
+        )
+
+
+class ResizedCrop(_modules.ResizeOptions):
+    """See `resized_crop`."""
+
+    def forward(self, image: _Tensor, boxes: _Boxes) -> _Tensor:
+        return resized_crop(
+            image,
+            boxes,
+            self.output_size,
+            interpolation=self.interpolation,
+            antialias=self.antialias,
+            padding=self.padding,
+            dtype=self.dtype,
+            channels_last=self.channels_last,
+        )
+
+
+class CropQuads(_modules.QuadOptions):
+    """See `crop_quads`."""
+
+    def forward(self, image: _Tensor, quads: _Boxes) -> _Tensor:
+        return crop_quads(
+            image,
+            quads,
+            self.output_size,
+            interpolation=self.interpolation,
+            sampling_ratio=self.sampling_ratio,
+            padding=self.padding,
+            dtype=self.dtype,
+            channels_last=self.channels_last,
         )
 
 

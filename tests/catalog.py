@@ -28,7 +28,7 @@ class Op:
     call: Callable  # (map, boxes, indices, size, **options)
     axis: Callable | None  # in the reference
     reduce: Callable = ref.mean_of
-    form: str = "pixels"  # or "normalised", "rotated"
+    form: str = "pixels"  # or "normalised", "rotated", "quad"
     scale: float = SCALE
     dims: int = 2
     box_grad: bool = False
@@ -64,6 +64,10 @@ class Op:
             return torch.cat(
                 [(low / 2 + high / 2) / self.scale, (high - low) / self.scale, angles], 1
             )
+        if self.form == "quad":  # with its first corner drawn in by eighths, so in perspective
+            (x1, y1), (x2, y2) = low.unbind(1), high.unbind(1)
+            first = x1 * 0.875 + x2 * 0.125, y1 * 0.75 + y2 * 0.25
+            return torch.stack([*first, x2, y1, x2, y2, x1, y2], 1)
         return corners / self.scale
 
     def inputs(self, channels=3, count=5, sides=None, dtype=torch.float32, device="cpu", size=None):
@@ -190,6 +194,24 @@ def _unrounded_pool(x, boxes, indices, size):
     return crops_of({"input": x}, with_indices(boxes, indices), options)
 
 
+def _photo_op(function, **fixed):
+    def call(x, boxes, indices, size, **options):
+        return function(x, with_indices(boxes, indices), size, **fixed, **options)
+
+    return call
+
+
+def _resized(name, kind, padding):
+    call = _photo_op(roi_ops.resized_crop, interpolation=kind, padding=padding)
+    return Op(name, call, partial(ref.resized_axis, kind=kind, border=padding == "border"), scale=1)
+
+
+def _quad(name, kind, ratio, padding):
+    call = _photo_op(roi_ops.crop_quads, interpolation=kind, sampling_ratio=ratio, padding=padding)
+    whole = partial(ref.quad, kind=kind, ratio=ratio, padding=padding)
+    return Op(name, call, None, form="quad", scale=1, whole=whole)
+
+
 OPS = [
     _crop("crop", roi_ops.crop_and_resize, "bilinear", 2),
     _crop("crop_nearest", roi_ops.crop_and_resize, "nearest", 2),
@@ -227,6 +249,10 @@ OPS = [
     _rotated("rotated", -1),
     _rotated("rotated_ratio_2", 2),
     Op("faster_rcnn", _faster_rcnn, ref.faster_rcnn_axis),
+    _resized("resized", "bilinear", "zeros"),
+    _resized("resized_cubic", "bicubic", "border"),
+    _quad("quad", "bilinear", 1, "zeros"),
+    _quad("quad_cubic", "bicubic", 2, "border"),
     Op("deform", _deform, None, whole=_deformed),
     Op("unrounded_pool", _unrounded_pool, ref.unrounded_pool_axis, ref.max_of),
 ]
@@ -242,5 +268,5 @@ def some_ops(*names):
 
 # One op for each path through the engines.
 every_engine = some_ops(
-    "crop", "align", "align_max", "align_3d", "multiscale", "pool", "ps_align", "rotated"
+    "crop", "align", "align_max", "align_3d", "multiscale", "pool", "ps_align", "rotated", "quad"
 )

@@ -63,6 +63,9 @@ _EXTRA = {
     "bytes": _integers(torch.uint8, torch.uint8),
     "labels": _integers(torch.int64, torch.int64, "nearest"),
     "pyramid_module": _pyramid_module,
+    "photo": lambda x, boxes, indices: roi_ops.resized_crop(
+        x[0], boxes / 2, 3, interpolation="nearest", padding="border"
+    ),
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
     "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),
     "crop_masks": lambda x, boxes, indices: roi_ops.crop_masks(x[:, 0], boxes, indices, 3),

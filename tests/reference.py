@@ -128,6 +128,31 @@ def paste_axis(a, b, length, n):
     return [[_hat(float(p) - np.arange(length))] for p in positions]
 
 
+def _keys(x, a):
+    x = np.abs(x)
+    inner, outer = (a + 2) * x**3 - (a + 3) * x**2 + 1, a * (x**3 - 5 * x**2 + 8 * x - 4)
+    return np.where(x < 1, inner, np.where(x < 2, outer, 0))
+
+
+def _padded(pixels, weights, length, border):
+    pixels = np.clip(pixels, 0, length - 1) if border else np.asarray(pixels)
+    inside = (pixels >= 0) & (pixels < length)
+    return np.bincount(pixels[inside], np.asarray(weights, float)[inside], length).astype(float)
+
+
+def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False):
+    real, cells = type(a), []
+    step = (b - a) / real(n)
+    for centre in (float(a + real(i + 0.5) * step) for i in range(n)) if step > 0 else ():
+        pixels, weights = [math.floor(centre)], np.ones(1)
+        if kind != "nearest":
+            pixels = np.arange(math.floor(a), math.ceil(b))
+            x = (pixels + 0.5 - centre) / (max(float(step), 1) if antialias else 1)
+            weights = _hat(x) if kind == "bilinear" else _keys(x, -0.5)
+        cells.append([_padded(pixels, weights / weights.sum(), length, border)])
+    return cells or [[]] * n
+
+
 def _along(image, matrices):
     """Applies one [outputs, length] matrix to each spatial axis of [C, ...]."""
     for matrix in matrices:
@@ -190,3 +215,31 @@ def deformed(image, box, size, scale, ratio, offsets, gamma):
             axes.append([[_bordered(p, length) for p in positions]])
         cells.append(mean_of(image, axes))
     return torch.cat(cells, 2).view(-1, *size)
+
+
+def quad_positions(corners, size, ratio):
+    """[h * ratio, w * ratio, 2] of x and y, by solving for the homography; None unless convex."""
+    points = np.asarray(corners, float).reshape(4, 2)
+    edges = np.roll(points, -1, 0) - points
+    turns = [a[0] * b[1] - a[1] * b[0] for a, b in zip(edges, np.roll(edges, -1, 0))]
+    if not (min(turns) > 0 or max(turns) < 0):
+        return None
+    rows = [
+        row
+        for (u, v), (x, y) in zip([(0, 0), (1, 0), (1, 1), (0, 1)], points)
+        for row in ([u, v, 1, 0, 0, 0, -u * x, -v * x], [0, 0, 0, u, v, 1, -u * y, -v * y])
+    ]
+    matrix = np.append(np.linalg.solve(rows, points.flatten()), 1).reshape(3, 3)
+    v, u = np.meshgrid(*((np.arange(n * ratio) + 0.5) / (n * ratio) for n in size), indexing="ij")
+    mapped = np.stack([u, v, np.ones_like(u)], 2) @ matrix.T
+    return mapped[..., :2] / mapped[..., 2:]
+
+
+def quad(image, corners, size, scale, kind="bilinear", ratio=1, padding="zeros"):
+    """Unlike the others, this has its positions in float64."""
+    positions = quad_positions(corners, size, ratio)
+    if positions is None:
+        return image[:, :1, :1].expand(-1, *size) * 0
+    grid = torch.from_numpy(2 * positions / image.shape[:0:-1] - 1)
+    samples = torch.nn.functional.grid_sample(image[None], grid[None], kind, padding, False)
+    return torch.nn.functional.avg_pool2d(samples, ratio)[0]

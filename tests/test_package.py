@@ -95,4 +95,9 @@ def test_string_options_are_literals():
             if isinstance(each.default, str):
                 assert typing.get_origin(each.annotation) is typing.Literal, name
                 found[each.name] = typing.get_args(each.annotation)
-    assert found == {"mode": ("avg", "max"), "method": ("bilinear", "nearest")}
+    assert found == {
+        "mode": ("avg", "max"),
+        "method": ("bilinear", "nearest"),
+        "interpolation": ("bilinear", "bicubic", "nearest"),
+        "padding": ("zeros", "border"),
+    }

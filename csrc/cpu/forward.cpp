@@ -1,6 +1,7 @@
 // The forward pass.
 #include "cpu/paths/line_forward.h"
 #include "cpu/paths/sweep.h"
+#include "cpu/paths/warp_forward.h"
 
 namespace roi_ops::cpu {
 namespace {
@@ -14,12 +15,17 @@ class Forward {
       : problem_(problem),
         toolkit_(toolkit),
         sweeper_(problem, plan, toolkit),
-        lines_(problem, toolkit) {}
+        lines_(problem, toolkit),
+        warps_(problem, toolkit) {}
 
   void run(const Sweep<P>& sweep) {
     const auto visit = [this](const auto& step) { write_tile(step); };
     if (sweep.shares_ring) return sweeper_.run_shared(sweep, visit);
     for (const Box* box : sweep.boxes) {
+      if (is_warp(problem_)) {
+        warps_.write(sweep, *box);
+        continue;
+      }
       const BoxTaps<P> taps = sweeper_.taps(*box);
       if (!lines_.try_write(sweep, *box, taps)) {
         sweeper_.run_alone(sweep, *box, taps, visit);
@@ -69,6 +75,7 @@ class Forward {
   const Toolkit<P>& toolkit_;
   Sweeper<P> sweeper_;
   LineForward<P> lines_;
+  WarpForward<P> warps_;
   Scratch<P> tile_;
 };
 
@@ -78,7 +85,8 @@ void forward_as(const Problem& problem, const InstructionSet& kernels, Threads t
   if (problem.crops.channels == 0) return;
   const Toolkit<P> toolkit(problem, kernels);
   threads = threads_for(threads, plan.work() + element_count(problem.crops));
-  const auto sweeps = schedule(problem, plan, threads.count, {!has_few_channels(problem), true});
+  const bool by_rows = has_few_channels(problem) || is_warp(problem);
+  const auto sweeps = schedule(problem, plan, threads.count, {!by_rows, true});
   const int64_t sweep_count = static_cast<int64_t>(sweeps.size());
   const int64_t idle_parts = std::min<int64_t>(plan.idle().size(), threads.count);
   run_jobs(threads, sweep_count + idle_parts, [&] {

@@ -5,7 +5,13 @@
 
 #include <cstdint>
 
+#include "geometry/convention.h"
 #include "scalar.h"
+
+namespace roi_ops {
+template <class P>
+struct QuadLine;
+}
 
 namespace roi_ops::cpu {
 
@@ -92,6 +98,20 @@ struct Candidates {
   int numbered_width;  // the map's, if winners are the numbers of pixels; else 0
 };
 
+// Points at some shares of the way along a line. kWarpBlock of those may be read at a time.
+constexpr int kWarpBlock = 64;
+
+template <class P>
+struct Warp {
+  const QuadLine<P>* line;
+  const P* shares;
+  int64_t count;
+  Interpolation interpolation;
+  int map_width;
+  P weight;
+  bool adds;  // to what the lines hold
+};
+
 // Kernels for tensors of one dtype. P is the type of the sums.
 template <class P>
 struct TensorKernels {
@@ -112,6 +132,9 @@ struct TensorKernels {
   // The vertical half of a sum: one line for each row of `area`, over its source columns.
   void (*blend_rows)(const Source&, const Runs<P>& rows, const Rect& area, P* lines,
                      int64_t line_pitch, int64_t bytes_ahead);
+  // Writes a line for each channel, and returns whether it is free of NaN. Points near the border
+  // get NaN, as do those beside a NaN that they do not weigh.
+  bool (*warp)(const Source&, const Warp<P>&, P* lines, int64_t line_pitch);
 };
 
 template <class P>

@@ -5,20 +5,32 @@
 #include <math.h>
 
 #include "geometry/dual.h"
+#include "geometry/filter.h"
 
 namespace roi_ops {
 
 // How an axis' cells get their samples.
-enum class Spacing { Even, Nearest, Bins, Pixels, CoveredPixels, Extrapolated, Pasted, Integrated };
+enum class Spacing : unsigned char {
+  Even,
+  Nearest,
+  Bins,
+  Pixels,
+  CoveredPixels,
+  Extrapolated,
+  Pasted,
+  Integrated,
+  Filtered
+};
 
 template <class N>
 struct Axis {
   Spacing spacing;
-  int length;  // of the map
+  Filter filter;  // if Filtered
+  int length;     // of the map
   N start;
   N step;           // from cell to cell; if Pasted, the box's extent
-  Real<N> limit;    // Even, Nearest and the Pixels: no sample lies beyond it
-  Real<N> samples;  // Bins: in a cell; a real, as it may exceed every integer type
+  Real<N> limit;    // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
+  Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: the filter's width
 };
 
 // Samples first, first + 1, ... of a cell. Those that cannot reach the map are left out.
@@ -26,6 +38,7 @@ template <class P>
 struct Run {
   P first;
   int count;
+  P weight = 1;  // Filtered: what normalises them, or 0 if there is just one, which weighs 1
 };
 
 // Weighs `pixel` by weight * (1 - fraction) and the next one by weight * fraction. Either may lie
@@ -37,11 +50,6 @@ struct Sample {
   N fraction;
   N weight;
 };
-
-template <class P>
-ROI_SHARED P clamped(P x, P low, P high) {
-  return x > low ? (x < high ? x : high) : low;
-}
 
 template <class N>
 ROI_SHARED Sample<N> outside() {
@@ -82,7 +90,7 @@ template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> bins(N start, N extent, int length, int cells, int sampling_ratio) {
   const N step = extent / static_cast<P>(cells);
   const P samples = sampling_ratio > 0 ? static_cast<P>(sampling_ratio) : ceil(value_of(step));
-  return {Spacing::Bins, length, start, step, 0, samples};
+  return {Spacing::Bins, {}, length, start, step, 0, samples};
 }
 
 // Bins of up to this many samples are walked whole.
@@ -180,6 +188,46 @@ ROI_SHARED Sample<N> precise_sample(const Axis<N>& axis, int cell, Real<N> pixel
   return {true, static_cast<int>(pixel), ((left - N(pixel)) + (right - N(pixel))) * P(0.5), weight};
 }
 
+// Filtered: each pixel of the box within a filter's reach of the cell's centre is a sample.
+
+template <class N, class P = Real<N>>
+ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
+  return value_of(axis.start) + (static_cast<P>(cell) + P(0.5)) * value_of(axis.step);
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
+  if (!(value_of(axis.step) > 0 && value_of(axis.step) < P(INFINITY))) return {0, 0};
+  const Interpolation kind = axis.filter.interpolation;
+  const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
+  const P low = floor(value_of(axis.start)), reach = static_cast<P>(radius_of(kind)) * axis.samples;
+  const bool nearest = kind == Interpolation::Nearest;
+  const P from =
+      nearest ? floor(centre) : clamped<P>(ceil(centre - reach - P(0.5)), low, axis.limit);
+  const P to = nearest ? from + 1 : clamped<P>(ceil(centre + reach - P(0.5)), low, axis.limit);
+  const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
+  const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
+  if (nearest || count <= least) return {first, count, 0};
+  const P sum = filter_sum(kind, centre, axis.samples, low, axis.limit);
+  return {first, sum > 0 ? count : 0, 1 / sum};
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, int nth) {
+  const int pixel = static_cast<int>(run.first) + nth;
+  if (run.weight == 0) return {true, pixel, N(0), N(1)};
+  const Interpolation kind = axis.filter.interpolation;
+  const P centre = filter_centre(axis, cell), at = static_cast<P>(pixel);
+  // An edge pixel takes the weights of its copies.
+  const bool is_first = pixel == 0, is_last = pixel == axis.length - 1;
+  const P weight =
+      axis.filter.border && (is_first || is_last)
+          ? filter_sum(kind, centre, axis.samples, is_first ? floor(value_of(axis.start)) : at,
+                       is_last ? axis.limit : at + 1)
+          : filter_weight(kind, P(fabs(at + P(0.5) - centre)) / axis.samples, P(kSoftCubic));
+  return {true, pixel, N(0), N(weight * run.weight)};
+}
+
 template <class N, class P = Real<N>>
 ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell) {
   const P length = static_cast<P>(axis.length);
@@ -188,6 +236,7 @@ ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell) {
     case Spacing::CoveredPixels:
     case Spacing::Pixels: return pool_run(axis, cell);
     case Spacing::Integrated: return precise_run(axis, cell);
+    case Spacing::Filtered: return filtered_run(axis, cell);
     case Spacing::Even:
     case Spacing::Nearest:
     case Spacing::Extrapolated:
@@ -209,6 +258,7 @@ ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nt
     case Spacing::Extrapolated: return extrapolated_sample(axis, cell);
     case Spacing::Pasted: return paste_sample(axis, cell);
     case Spacing::Integrated: return precise_sample(axis, cell, number);
+    case Spacing::Filtered: return filtered_sample(axis, cell, run, nth);
     case Spacing::Even:
     case Spacing::Nearest: break;
   }

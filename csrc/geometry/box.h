@@ -2,6 +2,7 @@
 #pragma once
 
 #include "geometry/placement.h"
+#include "geometry/quad.h"
 #include "geometry/rotated.h"
 #include "problem.h"
 
@@ -17,7 +18,8 @@ struct Placement {
 };
 
 ROI_SHARED int coordinate_count(const Problem& problem) {
-  return problem.traits.form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
+  const BoxForm form = problem.traits.form;
+  return form == BoxForm::Corners ? 8 : form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
 }
 
 // Which coordinate is an axis' first end; the second is `dims` further on.
@@ -70,7 +72,7 @@ ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
   // Everything is read before anything is decided, so that a GPU waits for memory once.
   P zero = 0;
   ROI_UNROLL
-  for (int which = 0; which < 6; ++which)
+  for (int which = 0; which < 8; ++which)
     zero += which < coordinate_count(problem) ? 0 * coordinate<P>(problem, box, which) : 0;
   const int64_t image = value_for(problem.indices, box), level = value_for(problem.box_levels, box);
   if (image == -1) return {BoxState::Unused, 0, 0};
@@ -101,26 +103,62 @@ ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
 template <class N>
 ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
   using P = Real<N>;
-  if (axis < 3 - problem.dims) return {Spacing::Even, 1, N(0), N(0), 0, 1};
+  if (axis < 3 - problem.dims) return {Spacing::Even, {}, 1, N(0), N(0), 0, 1};
   const int first = first_end(problem, axis);
   const P scale = static_cast<P>(problem.levels[level].scale[axis]);
   return make_axis<N>(
       problem.convention, Number<N>::low_end(coordinate<P>(problem, box, first)) * scale,
       Number<N>::high_end(coordinate<P>(problem, box, first + problem.dims)) * scale,
-      problem.levels[level].map.side[axis], problem.crops.side[axis], problem.sampling_ratio);
+      problem.levels[level].map.side[axis], problem.crops.side[axis], problem.sampling_ratio,
+      problem.filter);
 }
 
-// A box that is not separable. Engines know it only by span_of, taps_per_cell and for_each_tap.
+// A box that is not separable. Engines know it by span_of, taps_per_cell and for_each_tap.
 template <class P>
-using PointBox = RotatedBox<P>;
+struct PointBox {
+  bool is_quad;
+  union {
+    RotatedBox<P> rotated;
+    Quad<P> quad;
+  };
+};
 
 template <class P>
 ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level) {
-  P values[5];
-  for (int which = 0; which < 5; ++which) values[which] = coordinate<P>(problem, box, which);
+  P values[8];
+  ROI_UNROLL
+  for (int which = 0; which < 8; ++which)
+    values[which] = which < coordinate_count(problem) ? coordinate<P>(problem, box, which) : 0;
   const Level& at = problem.levels[level];
-  return make_rotated(values, static_cast<P>(at.scale[kWidth]), at.map.side + kHeight,
-                      problem.crops.side + kHeight, problem.sampling_ratio);
+  const int *lengths = at.map.side + kHeight, *cells = problem.crops.side + kHeight;
+  PointBox<P> points;
+  points.is_quad = problem.traits.form == BoxForm::Corners;
+  if (points.is_quad) {
+    points.quad = make_quad(values, lengths, cells, problem.sampling_ratio, problem.filter);
+  } else {
+    const P scale = static_cast<P>(at.scale[kWidth]);
+    points.rotated = make_rotated(values, scale, lengths, cells, problem.sampling_ratio);
+  }
+  return points;
+}
+
+// Of the whole box, or of the cell in a row and a column.
+template <class P, class... Cell>
+ROI_SHARED Span span_of(const PointBox<P>& box, bool vertical, Cell... cell) {
+  return box.is_quad ? span_of(box.quad, vertical, cell...)
+                     : span_of(box.rotated, vertical, cell...);
+}
+
+template <class P>
+ROI_SHARED double taps_per_cell(const PointBox<P>& box) {
+  return box.is_quad ? taps_per_cell(box.quad) : taps_per_cell(box.rotated);
+}
+
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(const PointBox<P>& box, int row, int column, Emit&& emit) {
+  if (box.is_quad) return for_each_tap(box.quad, row, column, emit);
+  for_each_tap(box.rotated, row, column, emit);
 }
 
 // Writes slopes[2 * axis + end] in the order of the box's own coordinates.

@@ -20,14 +20,25 @@ enum class Convention {
   Rotated,
   SizedBin,
   UnroundedPool,
+  Resized,
+  Quad,
 };
 
 // How a cell's samples become its value.
 enum class Mode { Sum, Max, PositionSensitive };
 
 // A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height
-// degrees.
-enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle };
+// degrees; or x y of four corners.
+enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle, Corners };
+
+enum class Interpolation : unsigned char { Linear, Cubic, Nearest };
+
+// For the conventions that leave these to the caller.
+struct Filter {
+  Interpolation interpolation;
+  bool antialias;
+  bool border;  // beyond the map lie copies of its edge, not zeros
+};
 
 enum Trait : unsigned {
   kSum = 1,  // 1 << Mode, for each mode that it has
@@ -68,6 +79,8 @@ constexpr Traits traits_of(Convention convention) {
     case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
     case C::SizedBin: return {kXy, kUsual | kBoxGradient};
     case C::UnroundedPool: return {kXy, kPools | kMax};
+    case C::Resized: return {kXy, kUsual | kWholePixels};
+    case C::Quad: return {BoxForm::Corners, kSum | kNanBoxes};
   }
   return {};
 }

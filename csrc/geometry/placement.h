@@ -15,7 +15,8 @@ ROI_SHARED Axis<N> legacy_crop_axis(N a, N b, int length, int cells) {
   const P last = static_cast<P>(length - 1);
   const N start = cells > 1 ? a * last : (a + b) * P(0.5) * last;
   const N step = cells > 1 ? (b - a) * last / static_cast<P>(cells - 1) : N(0);
-  return {Spacing::Even, length, start, step, value_of(step) < 0 ? -P(INFINITY) : P(INFINITY), 1};
+  return {
+      Spacing::Even, {}, length, start, step, value_of(step) < 0 ? -P(INFINITY) : P(INFINITY), 1};
 }
 
 template <class N>
@@ -48,14 +49,15 @@ ROI_SHARED Axis<N> pool_axis(N a, N b, int length, int cells, int inclusive) {
   const P start = round(value_of(a)),
           extent = round(value_of(b)) - start + static_cast<P>(inclusive);
   const P step = (extent > 1 ? extent : P(1)) / static_cast<P>(cells);
-  return {Spacing::Pixels, length, N(start), N(step), static_cast<P>(length - 1 + inclusive), 1};
+  return {
+      Spacing::Pixels, {}, length, N(start), N(step), static_cast<P>(length - 1 + inclusive), 1};
 }
 
 // The bins' ends are rounded, not the box's. A box without extent has no pixels.
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> unrounded_pool_axis(N a, N b, int length, int cells) {
   const P limit = value_of(b) > value_of(a) ? static_cast<P>(length) : 0;
-  return {Spacing::CoveredPixels, length, a, (b - a) / static_cast<P>(cells), limit, 1};
+  return {Spacing::CoveredPixels, {}, length, a, (b - a) / static_cast<P>(cells), limit, 1};
 }
 
 // From end to end of a box that includes its last pixel.
@@ -64,11 +66,20 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
   const N extent = b - a + N(1);
   const N step =
       cells > 1 && value_of(extent) > 0 ? extent / static_cast<Real<N>>(cells - 1) : N(0);
-  return {Spacing::Extrapolated, length, a, step, 0, 1};
+  return {Spacing::Extrapolated, {}, length, a, step, 0, 1};
+}
+
+// Pixel j covers [j, j + 1), and only those that the box overlaps count.
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> resized_axis(N a, N b, int length, int cells, Filter filter) {
+  const N step = (b - a) / static_cast<P>(cells);
+  const P width = filter.antialias && value_of(step) > 1 ? value_of(step) : 1;
+  return {Spacing::Filtered, filter, length, a, step, P(ceil(value_of(b))), width};
 }
 
 template <class N>
-ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int cells, int ratio) {
+ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int cells, int ratio,
+                             Filter filter) {
   using C = Convention;
   switch (convention) {
     case C::Crop: return crop_axis(a, b, length, cells, Spacing::Even);
@@ -81,11 +92,13 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int ce
     case C::Pool: return pool_axis(a, b, length, cells, 1);
     case C::PositionSensitivePool: return pool_axis(a, b, length, cells, 0);
     case C::FasterRcnn: return faster_rcnn_axis(a, b, length, cells);
-    case C::Paste: return {Spacing::Pasted, length, a, b - a, 0, 1};
+    case C::Paste: return {Spacing::Pasted, {}, length, a, b - a, 0, 1};
     case C::Precise:
-      return {Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells), 0, 1};
+      return {Spacing::Integrated, {}, length, a, (b - a) / static_cast<Real<N>>(cells), 0, 1};
     case C::SizedBin: return bins(a, b, length, cells, ratio);
     case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
+    case C::Resized: return resized_axis(a, b, length, cells, filter);
+    case C::Quad:
     case C::Rotated: break;  // not separable
   }
   return {};

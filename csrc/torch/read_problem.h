@@ -20,6 +20,8 @@ struct Arguments {
   int64_t sampling_ratio, mode;
   const std::optional<Tensor>&indices, &levels;
   double canonical_scale, canonical_octave;
+  int64_t interpolation;
+  bool antialias, border;
 };
 
 class ProblemReader : public TensorReader {
@@ -90,6 +92,11 @@ class ProblemReader : public TensorReader {
         "a 2-D map");
     require(given.sampling_ratio <= kMaxSamplingRatio, "a sampling ratio within its limit");
     problem.sampling_ratio = static_cast<int>(std::max<int64_t>(given.sampling_ratio, 0));
+    require(
+        given.interpolation >= 0 && given.interpolation <= static_cast<int>(Interpolation::Nearest),
+        "a known interpolation");
+    problem.filter = {static_cast<Interpolation>(given.interpolation), given.antialias,
+                      given.border};
     problem.canonical_scale = given.canonical_scale;
     problem.canonical_octave = given.canonical_octave;
   }

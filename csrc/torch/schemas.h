@@ -17,7 +17,7 @@ void define_passes(Library& library) {
     head +=
         ", Tensor boxes, int convention, float[] scales, int sampling_ratio, int mode=0, "
         "Tensor? indices=None, Tensor? levels=None, float canonical_scale=0.0, "
-        "float canonical_octave=0.0";
+        "float canonical_octave=0.0, int interpolation=0, bool antialias=False, bool border=False";
     library.def((head + tail + ") -> int").c_str());
   };
   define("forward(Tensor[] maps, Tensor(a!) crops",
@@ -39,10 +39,11 @@ struct Flat<pass> {
   static int64_t call(std::vector<Tensor> maps, Tensor crops, Tensor boxes, int64_t convention,
                       std::vector<double> scales, int64_t ratio, int64_t mode,
                       std::optional<Tensor> indices, std::optional<Tensor> levels, double scale,
-                      double octave, Own... own) {
-    return pass(
-        {maps, crops, boxes, convention, scales, ratio, mode, indices, levels, scale, octave},
-        std::move(own)...);
+                      double octave, int64_t interpolation, bool antialias, bool border,
+                      Own... own) {
+    return pass({maps, crops, boxes, convention, scales, ratio, mode, indices, levels, scale,
+                 octave, interpolation, antialias, border},
+                std::move(own)...);
   }
 };
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.conventions import CENTRE_SIZE_ANGLE, OUTERMOST_FIRST
+from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, OUTERMOST_FIRST
 
 _UPRIGHT = "XYXY", "XYWH", "CXCYWH"
 _COLUMNS = {**dict.fromkeys(_UPRIGHT, 4), "XYWHR": 5, "CXCYWHR": 5, "XYXYXYXY": 8}
@@ -42,6 +42,19 @@ def _centre_size_angle(kind: str, values: Tensor) -> Tensor:
     return torch.stack([*centre, width, height, degrees], 1)
 
 
+def _quad(kind: str, values: Tensor) -> Tensor:
+    if kind == "XYXYXYXY":
+        return values
+    if kind in _UPRIGHT:
+        return _corners(kind, values)[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+    centre, sides, degrees = _centre_size_angle(kind, values).split(2, 1)
+    sine, cosine = degrees.deg2rad().sin(), degrees.deg2rad().cos()
+    across = torch.cat([cosine, -sine], 1) * sides[:, :1] / 2
+    down = torch.cat([sine, cosine], 1) * sides[:, 1:] / 2
+    top, bottom = centre - down, centre + down
+    return torch.cat([top - across, top + across, bottom + across, bottom - across], 1)
+
+
 def in_form(name: str, boxes: Any, form: int, dims: int, dtype: torch.dtype) -> Tensor:
     kind = boxes.format.name
     if boxes.dim() != 2 or boxes.shape[1] != _COLUMNS.get(kind):
@@ -49,11 +62,15 @@ def in_form(name: str, boxes: Any, form: int, dims: int, dtype: torch.dtype) -> 
     values = boxes.as_subclass(Tensor).to(dtype)
     if form == CENTRE_SIZE_ANGLE:
         return _centre_size_angle(kind, values)
+    if form == CORNERS:
+        return _quad(kind, values)
     if form == OUTERMOST_FIRST or dims != 2 or kind not in _UPRIGHT:
         takes = "normalised" if form == OUTERMOST_FIRST else "upright" if dims == 2 else "3-D"
-        fitting = "roi_align" if kind in _UPRIGHT else "roi_align_rotated"
+        fitting = (
+            "roi_align and resized_crop" if kind in _UPRIGHT else "roi_align_rotated and crop_quads"
+        )
         raise ValueError(
             f"{name} is a BoundingBoxes of format {kind}, but this op takes {takes} boxes; "
-            f"roi_ops.{fitting} takes these"
+            f"{fitting} take these"
         )
     return _corners(kind, values)

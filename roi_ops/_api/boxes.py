@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.conventions import coordinate_count
+from .._core.conventions import CORNERS, coordinate_count
 from .._core.options import sum_dtype
 from . import bounding_boxes, checks
 
@@ -23,6 +23,10 @@ else:
     Indices = Union[Tensor, None]  # noqa: UP007
 
 _PER_BOX_DTYPES = (torch.int64, torch.int32, torch.float32, torch.float64)
+
+
+def argument_name(form: int) -> str:
+    return "quads" if form == CORNERS else "boxes"
 
 
 def as_tensor(name: str, values: Any) -> Tensor:
@@ -63,6 +67,8 @@ def coordinates(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor
     dims, dtype = feature_map.dim() - 2, sum_dtype(feature_map.dtype)
     if bounding_boxes.has_format(boxes):
         boxes = bounding_boxes.in_form(name, boxes, form, dims, dtype)
+    if form == CORNERS and (points := as_tensor(name, boxes)).shape[1:] == (4, 2):
+        boxes = points.reshape(points.shape[0], 8)
     return _like(_table(name, boxes, coordinate_count(form, dims)), dtype, feature_map)
 
 
@@ -101,7 +107,8 @@ def is_list_of_tables(boxes: Any) -> bool:
 
 def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> tuple[Tensor, Tensor]:
     """The coordinates and indices of a table for each image."""
-    tables = [coordinates(f"boxes[{i}]", each, form, feature_map) for i, each in enumerate(boxes)]
+    name = argument_name(form)
+    tables = [coordinates(f"{name}[{i}]", each, form, feature_map) for i, each in enumerate(boxes)]
     if not tables:
         count = coordinate_count(form, feature_map.dim() - 2)
         tables = [feature_map.new_zeros((0, count), dtype=sum_dtype(feature_map.dtype))]
@@ -115,11 +122,13 @@ def indexed(boxes: Any, form: int, feature_map: Tensor) -> tuple[Tensor, Tensor 
     if type(boxes) is not Tensor:
         if bounding_boxes.has_format(boxes):
             if feature_map.shape[0] != 1:
-                raise checks.wrong("boxes", "one BoundingBoxes", "a list with one for each image")
+                raise checks.wrong(
+                    argument_name(form), "one BoundingBoxes", "a list with one for each image"
+                )
             boxes = [boxes]
         if is_list_of_tables(boxes):
             return by_image(boxes, form, feature_map)
-    table = _table("boxes", boxes, columns)
+    table = _table(argument_name(form), boxes, columns)
     if table.dtype == dtype and table.device == feature_map.device:
         return table, None
     return _like(table[..., 1:], dtype, feature_map), _readable(table.select(1, 0), feature_map)

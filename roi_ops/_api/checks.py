@@ -1,7 +1,7 @@
 """Checks users' options and maps, and brings them into the one form that the ops take."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -101,7 +101,7 @@ def sampling_ratio(value: Any) -> int:
     return value if value > 0 else 0
 
 
-def option(name: str, value: object, known: dict[str, int]) -> int:
+def option(name: str, value: object, known: Mapping[str, int]) -> int:
     if not isinstance(value, str) or value not in known:
         raise wrong(name, repr(value), " or ".join([repr(key) for key in known]))
     return known[value]

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.conventions import WHOLE_PIXELS
 from .._core.options import Boxes, Options, sum_dtype
 from .._core.tensors import COPIED_DTYPES, rounded_to
 from .._dispatch import ops
@@ -31,7 +30,7 @@ def crops_as(dtype: torch.dtype, maps: Sequence[Tensor], boxes: Boxes, options: 
         if options.box_grad:
             raise checks.wrong("dtype", dtype, "a floating-point one with box_grad=True")
         maps = [each.detach() for each in maps]
-        if source in COPIED_DTYPES and dtype != torch.bool and options.has(WHOLE_PIXELS):
+        if source in COPIED_DTYPES and dtype != torch.bool and options.copies_pixels():
             # Labels may have more digits than float32.
             return forward([rounded_to(each, dtype) for each in maps], dtype=dtype)
     if source in COPIED_DTYPES:

@@ -14,6 +14,7 @@ from . import checks
 from .align import Reduction
 from .checks import Size
 from .crop import Method
+from .photos import Filter, Padding
 
 
 class OptionsModule(nn.Module):
@@ -74,6 +75,39 @@ class VolumeCropOptions(_CropOptions):
     ) -> None:
         size = {"crop_depth": crop_depth, "crop_height": crop_height, "crop_width": crop_width}
         super().__init__(size, extrapolation_value, method, box_grad, channels_last, dtype)
+
+
+class ResizeOptions(OptionsModule):
+    def __init__(
+        self,
+        output_size: Size,
+        *,
+        interpolation: Filter = "bilinear",
+        antialias: bool = True,
+        padding: Padding = "zeros",
+        dtype: torch.dtype | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size, self.interpolation, self.antialias = output_size, interpolation, antialias
+        self.padding, self.dtype, self.channels_last = padding, dtype, channels_last
+
+
+class QuadOptions(OptionsModule):
+    def __init__(
+        self,
+        output_size: Size,
+        *,
+        interpolation: Filter = "bilinear",
+        sampling_ratio: int = 1,
+        padding: Padding = "zeros",
+        dtype: torch.dtype | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size, self.sampling_ratio = output_size, sampling_ratio
+        self.interpolation, self.padding = interpolation, padding
+        self.dtype, self.channels_last = dtype, channels_last
 
 
 class AlignOptions(OptionsModule):

@@ -1,6 +1,6 @@
 """The table of conventions. Its twin is csrc/geometry/convention.h, and a test holds them equal.
 
-Exported programs store the numbers of conventions and modes: only append.
+Exported programs store the numbers of conventions, modes and interpolations: only append.
 """
 
 
@@ -22,6 +22,8 @@ class Convention:
     ROTATED = 12
     SIZED_BIN = 13  # a start and an extent, so that moving it cannot change its count of samples
     UNROUNDED_POOL = 14
+    RESIZED = 15
+    QUAD = 16
 
 
 class Mode:
@@ -32,12 +34,19 @@ class Mode:
     POSITION_SENSITIVE = 2
 
 
-# A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees.
-OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE = range(3)
+class Interpolation:
+    LINEAR = 0
+    CUBIC = 1
+    NEAREST = 2
+
+
+# A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees;
+# or x y of four corners.
+OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE, CORNERS = range(4)
 
 
 def coordinate_count(form: int, dims: int) -> int:
-    return 5 if form == CENTRE_SIZE_ANGLE else 2 * dims
+    return 8 if form == CORNERS else 5 if form == CENTRE_SIZE_ANGLE else 2 * dims
 
 
 SUM, MAX, POSITION_SENSITIVE = 1, 2, 4  # 1 << Mode, for each mode that it has
@@ -66,4 +75,6 @@ TRAITS = {
     Convention.ROTATED: (CENTRE_SIZE_ANGLE, SUM | NAN_BOXES),
     Convention.SIZED_BIN: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
     Convention.UNROUNDED_POOL: (INNERMOST_FIRST, _POOLS | MAX),
+    Convention.RESIZED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS),
+    Convention.QUAD: (CORNERS, SUM | NAN_BOXES),
 }

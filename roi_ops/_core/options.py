@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .conventions import FILLS, NAN_BOXES, TRAITS, Mode
+from .conventions import FILLS, NAN_BOXES, TRAITS, Convention, Interpolation, Mode
 
 # Mirrored in csrc/problem.h.
 MAX_LEVELS = 16
@@ -55,6 +55,9 @@ class Options(NamedTuple):
     name: str = "op"  # of the public function, for profiles
     winners: int = 0  # if positive, a maximum's winners are kept, each as this many numbers
     dtype: torch.dtype | None = None  # of the crops, if not the usual one for the map
+    interpolation: int = Interpolation.LINEAR  # these three, where the convention leaves them open
+    antialias: bool = False
+    border: bool = False  # beyond the map lie copies of its edge, not zeros
 
     def but(self, **changes: Any) -> "Options":
         """`_replace`, in a form that every torch compiles."""
@@ -63,6 +66,11 @@ class Options(NamedTuple):
 
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
+
+    def copies_pixels(self) -> bool:
+        """Whether a cell is one pixel, or none."""
+        nearest = self.interpolation == Interpolation.NEAREST and self.sampling_ratio <= 1
+        return nearest or self.convention == Convention.CROP_NEAREST
 
     def empty_values(self) -> tuple[float, float]:
         """What a cell that weighs no pixel holds, and what a non-finite box holds."""
@@ -76,7 +84,8 @@ SCHEMA = (
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
     "bool channels_last, bool box_grad, bool linear, SymInt[]? map_shapes, "
     "int[]? maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, "
-    'str name="op", int winners=0, ScalarType? dtype=None) -> Tensor[]'
+    'str name="op", int winners=0, ScalarType? dtype=None, int interpolation=0, '
+    "bool antialias=False, bool border=False) -> Tensor[]"
 )
 
 

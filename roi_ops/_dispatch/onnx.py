@@ -12,7 +12,8 @@ from .._core.options import Boxes, Options
 from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_to
 from .._geometry import taps
 from .._geometry.boxes import place
-from .._geometry.lattice import Lattice, lattice_type
+from .._geometry.lattice import Lattice
+from .._geometry.points import lattice_type
 from . import onnx_by_tracing
 from .eager import is_jit_tracing
 

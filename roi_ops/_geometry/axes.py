@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.conventions import Convention
+from .._core.conventions import Convention, Interpolation
 from .._core.options import Options
+from .filters import SOFT_CUBIC, clamped, filter_sum, filter_weight, radius_of
 
 # Samples kept beyond each end of the map: they cover rounding, and give a maximum its zero.
 MARGIN = 4
@@ -40,11 +41,6 @@ class Slope(NamedTuple):
 def _divide(x: Tensor, divisor: float) -> Tensor:
     # On a GPU, dividing by a Python number multiplies by its rounded reciprocal.
     return x / x.new_full((), divisor)
-
-
-def _clamp(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
-    """NaN becomes `low`."""
-    return torch.where(x > low, torch.where(x < high, x, high), low)
 
 
 def _within(x: Tensor, low: int, high: int) -> Tensor:
@@ -174,10 +170,10 @@ class Bins(Axis):
     def run_within(self, low: Tensor | float, high: Tensor | float, reach: Tensor | int) -> Run:
         """The samples that may fall in [low, high], an interval no longer than `reach`."""
         spacing = self.step / self.samples
-        first = _clamp(((low - self.origin) / spacing).floor() - MARGIN, 0.0, self.samples)
-        end = _clamp(((high - self.origin) / spacing).ceil() + MARGIN, 0.0, self.samples)
+        first = clamped(((low - self.origin) / spacing).floor() - MARGIN, 0.0, self.samples)
+        end = clamped(((high - self.origin) / spacing).ceil() + MARGIN, 0.0, self.samples)
         # Samples lie over half a pixel apart. That holds where rounding has lost the interval.
-        return Run(first, _clamp(end - first, 0.0, end.new_zeros(()) + (2 * reach + 4 * MARGIN)))
+        return Run(first, clamped(end - first, 0.0, end.new_zeros(()) + (2 * reach + 4 * MARGIN)))
 
     def position(self, number: Tensor) -> Tensor:
         return self.origin + self.step * (number + 0.5) / self.samples
@@ -226,10 +222,12 @@ class Pool(Axis):
 
     def place(self, a: Tensor, b: Tensor) -> None:
         start, inclusive = _round_half_away(a), self.inclusive
-        step = _divide(_clamp(_round_half_away(b) - start + inclusive, 1.0, torch.inf), self.cells)
+        step = _divide(clamped(_round_half_away(b) - start + inclusive, 1.0, torch.inf), self.cells)
         limit = a.new_full((), self.length - 1 + inclusive)
-        self.first = _clamp(start + (self.cell * step).floor(), 0.0, limit)
-        self.count = _clamp(start + ((self.cell + 1) * step).ceil(), self.first, limit) - self.first
+        self.first = clamped(start + (self.cell * step).floor(), 0.0, limit)
+        self.count = (
+            clamped(start + ((self.cell + 1) * step).ceil(), self.first, limit) - self.first
+        )
 
     def run(self) -> Run:
         return Run(self.first, self.count)
@@ -245,8 +243,8 @@ class PositionSensitivePool(Pool):
 class UnroundedPool(Pool):
     def place(self, a: Tensor, b: Tensor) -> None:
         step, limit = _divide(b - a, self.cells), (b > a).to(a.dtype) * self.length
-        self.first = _clamp((self.cell * step + a).floor(), 0.0, limit)
-        self.count = _clamp(((self.cell + 1) * step + a).ceil(), self.first, limit) - self.first
+        self.first = clamped((self.cell * step + a).floor(), 0.0, limit)
+        self.count = clamped(((self.cell + 1) * step + a).ceil(), self.first, limit) - self.first
 
 
 class FasterRcnn(Axis):
@@ -254,7 +252,7 @@ class FasterRcnn(Axis):
         self.position = a
         if self.cells > 1:
             self.position = (
-                a + _divide(_clamp(b - a + 1, 0.0, torch.inf), self.cells - 1) * self.cell
+                a + _divide(clamped(b - a + 1, 0.0, torch.inf), self.cells - 1) * self.cell
             )
 
     def at(self, number: Tensor) -> Samples:
@@ -294,8 +292,8 @@ class Precise(Axis):
     def run(self) -> Run:
         below, above = self.low.floor(), self.high.ceil()
         length = below.new_full((), self.length)
-        first = _clamp(below, -1.0, length)
-        end = _clamp(torch.where(above > below, above, below + 1), first, length)
+        first = clamped(below, -1.0, length)
+        end = clamped(torch.where(above > below, above, below + 1), first, length)
         return Run(first, torch.where(self.step > 0, end - first, 0.0))
 
     def at(self, number: Tensor) -> Samples:
@@ -317,6 +315,47 @@ class Precise(Axis):
         return slope(1 - low, 1 - high), slope(low, high)
 
 
+class Resized(Axis):
+    """A sample is a pixel of the box within the filter's reach of a cell's centre."""
+
+    @staticmethod
+    def fixed_count(options: Options) -> int | None:
+        return 1 if options.interpolation == Interpolation.NEAREST else None
+
+    def place(self, a: Tensor, b: Tensor) -> None:
+        step = _divide(b - a, self.cells)
+        self.has_extent = (step > 0) & (step < torch.inf)
+        self.centre, self.low, self.high = a + (self.cell + 0.5) * step, a.floor(), b.ceil()
+        self.width = torch.where(step > 1, step, 1.0) if self.options.antialias else step * 0 + 1
+
+    def _on_map(self, first: Tensor, end: Tensor) -> Run:
+        least, length = float(self.options.border), first.new_full((), self.length)
+        first = clamped(first, 0.0, length - least)
+        count = clamped(end, first + least, length) - first
+        return Run(first, torch.where(self.has_extent, count, 0.0))
+
+    def run(self) -> Run:
+        reach = radius_of(self.options.interpolation) * self.width
+        ends = self.centre - reach, self.centre + reach
+        return self._on_map(*(clamped((each - 0.5).ceil(), self.low, self.high) for each in ends))
+
+    def at(self, number: Tensor) -> Samples:
+        kind, zero = self.options.interpolation, torch.zeros_like(number)
+        if kind == Interpolation.NEAREST:
+            pixel, count = self._on_map(self.centre.floor(), self.centre.floor() + 1)
+            return Samples(pixel, zero, count)
+        given = kind, self.centre, self.width
+        weight = filter_weight(kind, (number + 0.5 - self.centre).abs() / self.width, SOFT_CUBIC)
+        total = filter_sum(*given, self.low, self.high)
+        if self.options.border:  # an edge pixel takes the weights of its copies
+            last = number.new_full((), self.length - 1)
+            weight = torch.where(number == 0, filter_sum(*given, self.low, last * 0 + 1), weight)
+            weight = torch.where(number == last, filter_sum(*given, last, self.high), weight)
+            alone = self.run().count == 1
+            weight, total = torch.where(alone, 1.0, weight), torch.where(alone, 1.0, total)
+        return Samples(number, zero, torch.where(total > 0, weight / total, 0.0))
+
+
 AXES: dict[int, type[Axis]] = {
     Convention.CROP: Crop,
     Convention.CROP_NEAREST: CropNearest,
@@ -333,4 +372,6 @@ AXES: dict[int, type[Axis]] = {
     Convention.ROTATED: Bins,
     Convention.SIZED_BIN: Bins,
     Convention.UNROUNDED_POOL: UnroundedPool,
+    Convention.RESIZED: Resized,
+    Convention.QUAD: Bins,
 }

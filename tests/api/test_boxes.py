@@ -126,27 +126,35 @@ def test_upright_bounding_boxes_are_read_by_their_format(kind, dtype):
     for call in (
         lambda boxes: roi_ops.crop_masks(x[0], boxes, indices, 3),
         lambda boxes: roi_ops.paste_masks(x[0, :2], boxes, 20),
+        lambda boxes: roi_ops.resized_crop(x[0], boxes, 3),
     ):
         assert torch.equal(call(boxes), call(corners))
+    assert_matches(
+        roi_ops.crop_quads(x[0], boxes, 8)[0],
+        torch.nn.functional.pad(x[0, :, 4:, 4:], (0, 1, 0, 3)),
+    )
 
 
 @pytest.mark.parametrize("kind", ["CXCYWHR", "XYWHR", "XYXYXYXY"])
-def test_rotated_bounding_boxes_fit_the_rotated_op_alone(kind):
+def test_rotated_bounding_boxes_fit_the_rotated_ops_alone(kind):
     op = BY_NAME["rotated_ratio_2"]
     x, values, indices = op.inputs(dtype=torch.float64)
     boxes = bounding_boxes(values, "cxcywhr", kind)
     crops = roi_ops.roi_align_rotated(x, [boxes], op.size, SCALE, 2)
     # torchvision converts in float32.
     assert_matches(crops, op.reference(x, values, indices * 0), torch.float32)
+    corners = bounding_boxes(values, "cxcywhr", "XYXYXYXY").as_subclass(torch.Tensor)
+    expected = BY_NAME["quad"].reference(x, corners, indices * 0)
+    assert_matches(roi_ops.crop_quads(x[0], boxes, op.size), expected, torch.float32)
     for given in boxes, [boxes]:
-        with pytest.raises(ValueError, match=rf"{kind}, .* roi_ops\.roi_align_rotated takes these"):
+        with pytest.raises(ValueError, match=rf"{kind}, .* roi_align_rotated and crop_quads take"):
             roi_ops.roi_align(x[:1], given, 2)
 
 
 def test_bounding_boxes_that_cannot_fit():
     x, boxes = torch.ones(2, 1, 4, 4), bounding_boxes(torch.ones(1, 4), "xyxy", "XYXY")
     for call, message in [
-        (lambda: roi_ops.crop_and_resize(x, boxes, [0], 2), "takes normalised boxes; roi_ops.roi_"),
+        (lambda: roi_ops.crop_and_resize(x, boxes, [0], 2), "takes normalised boxes; roi_align"),
         (lambda: roi_align.CropAndResize(2, 2)(x, boxes, [0]), "takes normalised boxes"),
         (lambda: roi_ops.roi_align_3d(x[None], [boxes], 2), "takes 3-D boxes"),
         (lambda: roi_ops.roi_align(x, boxes, 2), "expected a list with one for each image"),

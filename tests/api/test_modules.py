@@ -17,6 +17,13 @@ POOL = {"output_size": (2, 3), "spatial_scale": 0.4}
 SAMPLED = {**POOL, "sampling_ratio": 3, "channels_last": True}
 ALIGN = {**SAMPLED, "aligned": True}
 VOLUME = {**ALIGN, "output_size": (2, 3, 4), "spatial_scale": (0.3, 0.4, 0.6)}
+PHOTO = {
+    "output_size": (2, 3),
+    "interpolation": "bicubic",
+    "padding": "border",
+    "dtype": torch.float64,
+    "channels_last": True,
+}
 PLANE = {"crop_height": 2, "crop_width": 3}
 
 # The module, its function, the op whose inputs they take, and the options. Some exclude each other.
@@ -36,6 +43,8 @@ for extra in {"mode": "max"}, {"box_grad": True}:
     CASES += [("RoIAlign", "roi_align", "align", ALIGN | extra)]
     CASES += [("RoIAlign3d", "roi_align_3d", "align_3d", VOLUME | extra)]
 CASES += [
+    ("ResizedCrop", "resized_crop", "resized", {**PHOTO, "antialias": False}),
+    ("CropQuads", "crop_quads", "quad", {**PHOTO, "sampling_ratio": 2}),
     ("RoIPool", "roi_pool", "pool", POOL),
     ("PSRoIPool", "ps_roi_pool", "pool", POOL),
     ("PreciseRoIPool", "precise_roi_pool", "pool", {**POOL, "box_grad": False}),

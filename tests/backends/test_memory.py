@@ -38,7 +38,7 @@ def extra_bytes(task):
     return resident("VmHWM") - before - result.nbytes
 
 
-@some_ops("crop", "align", "pool", "precise", "rotated_ratio_2")
+@some_ops("crop", "align", "pool", "precise", "rotated_ratio_2", "resized_cubic", "quad")
 @pytest.mark.parametrize(
     ("channels", "sides"), [(1, (4200, 4200)), (16, (1100, 1100)), (8, (16, 150_000))]
 )
@@ -61,6 +61,13 @@ def test_no_float_copy_of_the_map(backend, dtype):
     with torch.autocast("cpu"):
         assert extra_bytes(lambda: roi_ops.roi_align(x, rois, 7, 1, 2)) < 64 * MB
         assert extra_bytes(lambda: roi_ops.crop_masks(x[:, 0], rois[:, 1:] / 9, [1], 7)) < 64 * MB
+
+
+@some_ops("resized", "quad")
+def test_no_float_copy_of_a_photo_or_its_crops(cpu_kernels, op):
+    photo = torch.ones(1, 4000, 6000, 3, dtype=torch.uint8).permute(0, 3, 1, 2)
+    boxes = op.boxes_from(torch.tensor([[0.0, 0, 6000, 4000]] * 2), photo.shape)
+    assert extra_bytes(lambda: op(photo, boxes, torch.zeros(2), 1500, dtype=torch.uint8)) < 16 * MB
 
 
 def test_paste_needs_nothing_beyond_its_output(cpu_kernels):

@@ -188,7 +188,17 @@ def assert_each_box_matches_at_its_own_size(op, x, boxes, indices):
             assert_matches(got / largest, expected / largest)
 
 
-@some_ops("align", "unaligned", "align_max", "pool", "precise", "ps_align", "ps_pool")
+@some_ops(
+    "align",
+    "unaligned",
+    "align_max",
+    "pool",
+    "precise",
+    "ps_align",
+    "ps_pool",
+    "resized",
+    "resized_cubic",
+)
 def test_box_far_larger_than_the_map_follows_the_formula(backend, op):
     x, _, _ = op.inputs(1, device=backend.device)
     boxes = op.boxes_from(torch.tensor([[-1e3, -40.3, 33, 1e3], [2, -90, 150, 4]]), x.shape)

@@ -11,7 +11,7 @@ from benchmarks.launches import count_launches
 from roi_ops._backends import choice
 from roi_ops._backends.portable import bags, costs, paths
 from roi_ops._backends.portable.engine import PortableBackend
-from roi_ops._geometry.lattice import _radians
+from roi_ops._geometry.points import _radians
 
 from ..api.test_masks import pasted_values
 from ..catalog import BY_NAME, every_engine, every_op, ops_with_box_grad, some_ops

@@ -29,7 +29,7 @@ def test_dtypes_and_layouts(backend, op):
             assert_matches_reference(op, layout(x), boxes, indices)
 
 
-@some_ops("crop", "align", "align_max", "pool", "precise")
+@some_ops("crop", "align", "align_max", "pool", "precise", "resized_cubic")
 @pytest.mark.parametrize("channels", [1, 40])
 @pytest.mark.parametrize(
     ("sides", "size", "count"),

@@ -58,15 +58,18 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   using P = decltype(widen(Map{}));
   const cpu::Threads one{1, nullptr};
   const Convention conventions[] = {Convention::Aligned, Convention::Precise, Convention::Pool,
-                                    Convention::Rotated, Convention::Paste};
+                                    Convention::Rotated, Convention::Paste,   Convention::Resized,
+                                    Convention::Quad};
   generator.seed(seed);
   Problem problem{};
   const bool thresholds = map_dtype == Dtype::Float32 && crop_dtype == Dtype::UInt8;
-  problem.convention = thresholds ? Convention::Paste : conventions[seed % 5];
+  problem.convention = thresholds ? Convention::Paste : conventions[seed % 7];
   problem.mode = problem.convention == Convention::Pool ? Mode::Max : Mode::Sum;
   problem.traits = traits_of(problem.convention);
   problem.conversion = thresholds ? Conversion::Threshold : Conversion::None;
   problem.dims = 2;
+  problem.filter = {static_cast<Interpolation>(pick(0, 2)), true, pick(0, 1) == 1};
+  problem.sampling_ratio = problem.convention == Convention::Quad ? pick(1, 2) : 0;
   problem.threshold = 0.123;
   const int channels = pick(0, 1) ? pick(1, 4) : pick(5, 50), count = pick(1, 6);
   const int height = pick(1, 40), width = pick(1, 50), rows = pick(1, 20), columns = pick(1, 20);
@@ -75,11 +78,12 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   Buffer<Crop> crops(crop_dtype, count, channels, rows, columns),
       cotangent(crop_dtype, count, channels, rows, columns);
   if (problem.mode == Mode::Max) narrow(P(NAN), map.values[0]);
-  std::vector<P> boxes(5 * count), slopes(4 * count);
+  const unsigned low_ends = problem.convention == Convention::Quad ? 0b01001011 : 0b11;
+  std::vector<P> boxes(8 * count), slopes(4 * count);
   for (size_t i = 0; i < boxes.size(); ++i)
-    boxes[i] = static_cast<P>(i % 5 < 2 ? uniform(-3, 15) : uniform(10, 45));
+    boxes[i] = static_cast<P>(low_ends >> i % 8 & 1 ? uniform(-3, 15) : uniform(10, 45));
   problem.boxes = boxes.data();
-  problem.box_stride = 5;
+  problem.box_stride = 8;
   problem.coordinate_stride = problem.level_count = 1;
   problem.levels[0] = {map.array, {1, 1, 1}, 0};
 
@@ -92,7 +96,7 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   crops.append_to(results);
   if (map_dtype != crop_dtype || !is_floating(crop_dtype)) return results;
   problem.crops = cotangent.array;
-  if (seed % 5 < 2) cpu::box_gradient(problem, kernels, one, slopes.data());
+  if (seed % 7 < 2) cpu::box_gradient(problem, kernels, one, slopes.data());
   results.insert(results.end(), slopes.begin(), slopes.end());
   problem.levels[0].map = gradient.array;
   cpu::spread(problem, kernels, one);
@@ -105,7 +109,7 @@ template <class Map, class Crop = Map>
 int count_failures(const cpu::InstructionSet& kernels, Dtype map, Dtype crop, double tolerance,
                    int& cases) {
   int failures = 0;
-  for (unsigned seed = 0; seed < 100; ++seed, ++cases) {
+  for (unsigned seed = 0; seed < 140; ++seed, ++cases) {
     const auto got = solve<Map, Crop>(seed, map, crop, kernels);
     const auto expected = solve<Map, Crop>(seed, map, crop, cpu::generic::kKernels);
     double largest = 1;

@@ -7,14 +7,17 @@
 #include <vector>
 
 #include "geometry/placement.h"
+#include "geometry/quad.h"
 #include "geometry/rotated.h"
 
 using namespace roi_ops;
 
 // For each cell: its number of samples, and its (pixel, weight) taps.
 static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
+  // Each ratio also stands for a filter.
+  const Filter filter{static_cast<Interpolation>(ratio % 3), ratio != 1024, ratio % 2 == 1};
   const auto axis =
-      make_axis<float>(static_cast<Convention>(convention), a, b, length, cells, ratio);
+      make_axis<float>(static_cast<Convention>(convention), a, b, length, cells, ratio, filter);
   std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
   for (int cell = 0; cell < cells; ++cell) {
     result[cell].first = cell_run(axis, cell).count;
@@ -25,14 +28,25 @@ static auto axis_taps(int convention, float a, float b, int length, int cells, i
 }
 
 // The (y, x, weight) taps of a box with one cell, and the bounds that it declares for them.
-static auto rotated_taps(std::array<float, 5> values, std::array<int, 2> lengths, int ratio) {
-  const int cells[2] = {1, 1};
-  const auto box = make_rotated<float>(values.data(), 1, lengths.data(), cells, ratio);
+template <class Box>
+static auto taps_and_bounds(const Box& box) {
   std::vector<std::tuple<int, int, float>> taps;
   for_each_tap(box, 0, 0, [&](int y, int x, float weight) { taps.push_back({y, x, weight}); });
   const Span rows = span_of(box, true), columns = span_of(box, false);
   return std::make_tuple(taps, std::make_pair(rows.begin, rows.end),
                          std::make_pair(columns.begin, columns.end));
+}
+
+constexpr int kOneCell[2] = {1, 1};
+
+static auto rotated_taps(std::array<float, 5> values, std::array<int, 2> lengths, int ratio) {
+  return taps_and_bounds(make_rotated<float>(values.data(), 1, lengths.data(), kOneCell, ratio));
+}
+
+static auto quad_taps(std::array<float, 8> values, std::array<int, 2> lengths, int kind,
+                      bool border) {
+  const Filter filter{static_cast<Interpolation>(kind), false, border};
+  return taps_and_bounds(make_quad<float>(values.data(), lengths.data(), kOneCell, 5, filter));
 }
 
 // The form and flags of every convention.
@@ -47,5 +61,6 @@ static auto conventions() {
 PYBIND11_MODULE(geometry, module) {
   module.def("conventions", conventions);
   module.def("axis_taps", axis_taps);
+  module.def("quad_taps", quad_taps);
   module.def("rotated_taps", rotated_taps);
 }

@@ -62,6 +62,16 @@ def test_rotated_taps_stay_within_their_bounds(box, lengths, ratio):
     assert len(taps) <= 4 * (2 * sum(lengths) + 28) ** 2
 
 
+@seeded
+@given(st.tuples(*[ANYWHERE] * 8), st.tuples(LENGTH, LENGTH), st.integers(0, 2), st.booleans())
+def test_quad_taps_stay_within_their_bounds(values, lengths, interpolation, border):
+    (left, right), (top, bottom) = sorted(values[:2]), sorted(values[2:4])
+    for quad in values, (left, top, right, values[4], values[5], bottom, left, bottom):
+        taps, rows, columns = geometry_module().quad_taps(quad, lengths, interpolation, border)
+        assert min(rows + columns) >= 0 and rows[1] <= lengths[0] and columns[1] <= lengths[1]
+        assert all(y in range(*rows) and x in range(*columns) for y, x, _ in taps)
+
+
 def test_huge_rotated_box_costs_the_maps_area_not_its_diagonal_squared():
     taps, _, _ = geometry_module().rotated_taps((1500, 1, 1e5, 1e5, 45), (2, 3000), 0)
     assert 3000 < len(taps) < 16 * 3 * 3001

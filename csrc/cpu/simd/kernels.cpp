@@ -3,13 +3,14 @@
 #include "cpu/simd/spread.h"
 #include "cpu/simd/sum.h"
 #include "cpu/simd/transfer.h"
+#include "cpu/simd/warp.h"
 
 namespace roi_ops::cpu::ROI_ISA {
 
 template <class T>
 constexpr TensorKernels<Sum<T>> tensor_kernels() {
-  return {load_tile<T>,  store_tile<T>, store_line<T>, fill<T>,      sum<T>,
-          sum_points<T>, maximum<T>,    sum_slopes<T>, blend_rows<T>};
+  return {load_tile<T>,  store_tile<T>, store_line<T>, fill<T>,       sum<T>,
+          sum_points<T>, maximum<T>,    sum_slopes<T>, blend_rows<T>, warp<T>};
 }
 
 // Bytes meet float64 sums only as the output of a thresholded paste.

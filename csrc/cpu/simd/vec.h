@@ -32,6 +32,19 @@ struct Vec {
     for (int i = 0; i < kLanes; ++i) narrow(lane[i], to[i]);
   }
 
+  // Four bytes from each of eight places, and one byte of each of those.
+  struct Words {
+    uint8_t bytes[kLanes][4];
+  };
+  static ROI_INLINE Words gather(const uint8_t* from, const int32_t* offsets) {
+    Words words;
+    for (int i = 0; i < kLanes; ++i) memcpy(words.bytes[i], from + offsets[i], 4);
+    return words;
+  }
+  static ROI_INLINE Vec byte_of(const Words& words, int byte) {
+    return each([&](int i) { return widen(words.bytes[i][byte]); });
+  }
+
   ROI_INLINE Vec operator*(Vec other) const {
     return each([&](int i) { return lane[i] * other.lane[i]; });
   }

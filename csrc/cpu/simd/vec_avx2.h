@@ -65,6 +65,17 @@ struct Vec<float> {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), low_halves(rounded_within(v, 65535)));
   }
 
+  using Words = __m256i;
+  static ROI_INLINE Words gather(const uint8_t* from, const int32_t* offsets) {
+    return _mm256_i32gather_epi32(reinterpret_cast<const int*>(from),
+                                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets)), 1);
+  }
+  static ROI_INLINE Vec byte_of(Words words, int byte) {
+    const __m256i first = _mm256_setr_epi32(-256, -252, -248, -244, -256, -252, -248, -244);
+    const __m256i chosen = _mm256_add_epi32(first, _mm256_set1_epi32(byte));
+    return {_mm256_cvtepi32_ps(_mm256_shuffle_epi8(words, chosen))};
+  }
+
   ROI_INLINE Vec operator*(Vec other) const { return {_mm256_mul_ps(v, other.v)}; }
   static ROI_INLINE float fma(float a, float b, float c) {
     return _mm_cvtss_f32(_mm_fmadd_ss(_mm_set_ss(a), _mm_set_ss(b), _mm_set_ss(c)));

@@ -53,6 +53,19 @@ struct Vec<float> {
     vst1q_s16(to, vcombine_s16(vqmovn_s32(vcvtnq_s32_f32(low)), vqmovn_s32(vcvtnq_s32_f32(high))));
   }
 
+  using Words = uint32x4x2_t;
+  static ROI_INLINE Words gather(const uint8_t* from, const int32_t* offsets) {
+    uint32_t words[kLanes];
+    for (int i = 0; i < kLanes; ++i) memcpy(words + i, from + offsets[i], 4);
+    return {{vld1q_u32(words), vld1q_u32(words + 4)}};
+  }
+  static ROI_INLINE Vec byte_of(const Words& words, int byte) {
+    const auto pick = [=](uint32x4_t four) {
+      return vcvtq_f32_u32(vandq_u32(vshlq_u32(four, vdupq_n_s32(-8 * byte)), vdupq_n_u32(255)));
+    };
+    return {pick(words.val[0]), pick(words.val[1])};
+  }
+
   ROI_INLINE Vec operator*(Vec other) const {
     return {vmulq_f32(low, other.low), vmulq_f32(high, other.high)};
   }

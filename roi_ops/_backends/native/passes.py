@@ -23,6 +23,8 @@ def _run(
             options.canonical_scale,
             options.canonical_octave,
         )
+    if options.interpolation or options.antialias or options.border:
+        own |= {name: getattr(options, name) for name in ("interpolation", "antialias", "border")}
     faulty = op(maps, crops, coordinates, *arguments, **own)
     if faulty >= 0:
         raise boxes.fault(faulty, maps)

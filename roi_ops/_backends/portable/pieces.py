@@ -14,7 +14,8 @@ from ..._core.conventions import Mode
 from ..._core.options import Boxes, Options
 from ..._core.tensors import rounded_to
 from ..._geometry.boxes import place
-from ..._geometry.lattice import Lattice, along, lattice_type
+from ..._geometry.lattice import Lattice, along
+from ..._geometry.points import lattice_type
 from ..._geometry.taps import Taps
 from . import bags
 from .costs import Load

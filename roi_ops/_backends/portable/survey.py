@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._core.options import Boxes, Options
 from ..._geometry.axes import AXES
 from ..._geometry.boxes import Placed
-from ..._geometry.lattice import lattice_type
+from ..._geometry.points import lattice_type
 from . import bags
 
 Integers = NDArray[np.int64]

@@ -1,0 +1,163 @@
+// Four corners, and the homography that takes the unit square to them. Its taps do not separate.
+//
+// Corners are kept in homogeneous form, each with a positive weight. A position is then their
+// bilinear blend over that of the weights, in which nothing cancels however thin the quad is.
+#pragma once
+
+#include "geometry/taps.h"
+
+namespace roi_ops {
+
+template <class P>
+struct Projective {
+  P y, x, w;
+};
+
+template <class P>
+ROI_SHARED Projective<P> between(Projective<P> a, Projective<P> b, P along) {
+  const P rest = 1 - along;
+  return {rest * a.y + along * b.y, rest * a.x + along * b.x, rest * a.w + along * b.w};
+}
+
+template <class P>
+struct Quad {
+  Projective<P> corners[4];  // clockwise from the crop's top left, which they are relative to
+  P origin_y, origin_x;      // that corner, with pixel i at position i
+  int height, width;         // of the map
+  int rows, columns;         // of cells
+  int samples;               // along each side of a cell; none unless the quad is convex
+  Filter filter;
+};
+
+// `points` are x, y of each corner; `lengths` and `cells` are (y, x).
+template <class P>
+ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, const int* cells, int samples,
+                             Filter filter) {
+  P turns[4], largest = 0;  // twice the area of the triangle at each corner
+  ROI_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    const P *at = points + 2 * k, *next = points + (2 * k + 2) % 8,
+            *last = points + (2 * k + 6) % 8;
+    turns[k] = (next[0] - at[0]) * (last[1] - at[1]) - (next[1] - at[1]) * (last[0] - at[0]);
+    largest = fabs(turns[k]) > fabs(largest) ? turns[k] : largest;
+  }
+  Quad<P> quad{{},         points[1] - P(0.5), points[0] - P(0.5), lengths[0],
+               lengths[1], cells[0],           cells[1],           samples,
+               filter};
+  ROI_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    const P w = turns[(k + 2) % 4] / largest;
+    quad.corners[k] = {w * (points[2 * k + 1] - points[1]), w * (points[2 * k] - points[0]), w};
+    if (!(w > 0)) quad.samples = 0;
+  }
+  return quad;
+}
+
+// How far along a side of `cells` cells a sample lies.
+template <class P>
+ROI_SHARED P share_of(const Quad<P>& quad, int cell, int sample, int cells) {
+  const P within = (static_cast<P>(sample) + P(0.5)) / static_cast<P>(quad.samples);
+  return (static_cast<P>(cell) + within) / static_cast<P>(cells);
+}
+
+// The line through the quad that is a share `v` of the way down.
+template <class P>
+struct QuadLine {
+  Projective<P> left, right;
+  P origin_y, origin_x;
+
+  ROI_SHARED QuadLine(const Quad<P>& quad, P v)
+      : left(between(quad.corners[0], quad.corners[3], v)),
+        right(between(quad.corners[1], quad.corners[2], v)),
+        origin_y(quad.origin_y),
+        origin_x(quad.origin_x) {}
+
+  ROI_SHARED void position(P u, P& y, P& x) const {
+    const Projective<P> point = between(left, right, u);
+    const P inverse = 1 / point.w;
+    y = origin_y + point.y * inverse;
+    x = origin_x + point.x * inverse;
+  }
+};
+
+// Holds every pixel that is weighed from a rectangle of the unit square.
+template <class P>
+ROI_SHARED Span span_between(const Quad<P>& quad, bool vertical, P top, P bottom, P left, P right) {
+  if (quad.samples == 0) return {0, 0};
+  const P origin = vertical ? quad.origin_y : quad.origin_x;
+  const P length = static_cast<P>(vertical ? quad.height : quad.width);
+  P low = INFINITY, high = -INFINITY, size = 0;
+  ROI_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    P y, x;
+    QuadLine<P>(quad, k / 2 ? bottom : top).position(k % 2 ? right : left, y, x);
+    low = fmin(low, vertical ? y : x);
+    high = fmax(high, vertical ? y : x);
+    size += fabs((vertical ? quad.corners[k].y : quad.corners[k].x) / quad.corners[k].w);
+  }
+  const P reach = 3 + (size + fabs(origin)) * P(1e-5);  // the filter's, and rounding
+  const P least = quad.filter.border ? 1 : 0, begin = clamped<P>(low - reach, 0, length - least);
+  return {static_cast<int>(begin),
+          static_cast<int>(clamped<P>(high + reach + 1, begin + least, length))};
+}
+
+template <class P>
+ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical) {
+  return span_between(quad, vertical, P(0), P(1), P(0), P(1));
+}
+
+template <class P>
+ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical, int row, int column) {
+  const int last = quad.samples - 1;
+  return span_between(quad, vertical, share_of(quad, row, 0, quad.rows),
+                      share_of(quad, row, last, quad.rows), share_of(quad, column, 0, quad.columns),
+                      share_of(quad, column, last, quad.columns));
+}
+
+ROI_SHARED int taps_per_sample(Interpolation kind) {
+  return kind == Interpolation::Nearest ? 1 : 2 * radius_of(kind);
+}
+
+template <class P>
+ROI_SHARED double taps_per_cell(const Quad<P>& quad) {
+  const double along = quad.samples * taps_per_sample(quad.filter.interpolation);
+  return along * along;
+}
+
+// Calls emit(pixel, weight) for the pixels of a position on one axis, as grid_sample reads them.
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit) {
+  const Interpolation kind = filter.interpolation;
+  const bool nearest = kind == Interpolation::Nearest;
+  const P last = static_cast<P>(length - 1);
+  const P margin = filter.border && kind != Interpolation::Cubic ? 0 : 2;
+  const P p = clamped<P>(position, -margin, last + margin);
+  const int first = static_cast<int>(nearest ? rint(p) : floor(p)) + 1 - radius_of(kind);
+  ROI_KEEP_ROLLED
+  for (int pixel = first; pixel < first + taps_per_sample(kind); ++pixel) {
+    const P distance = fabs(p - static_cast<P>(pixel));
+    emit_tap(filter.border ? clamped(pixel, 0, length - 1) : pixel,
+             nearest ? P(1) : filter_weight(kind, distance, P(kSharpCubic)), length, emit);
+  }
+}
+
+// Calls emit(y, x, weight) for each pixel of each sample of a cell.
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(const Quad<P>& quad, int row, int column, Emit&& emit) {
+  const int count = quad.samples * quad.samples;
+  ROI_KEEP_ROLLED
+  for (int n = 0; n < count; ++n) {
+    P y, x;
+    QuadLine<P>(quad, share_of(quad, row, n / quad.samples, quad.rows))
+        .position(share_of(quad, column, n % quad.samples, quad.columns), y, x);
+    for_each_tap(quad.filter, y, quad.height, [&](int pixel_y, P weight_y) {
+      const P share = weight_y / static_cast<P>(count);
+      for_each_tap(quad.filter, x, quad.width,
+                   [&](int pixel_x, P weight_x) { emit(pixel_y, pixel_x, share * weight_x); });
+    });
+  }
+}
+
+}  // namespace roi_ops

@@ -1,0 +1,42 @@
+"""A filter's weight at a distance, and its sum over many pixels. The twin of csrc's filter.h."""
+
+import torch
+from torch import Tensor
+
+from .._core.conventions import Interpolation
+
+# Keys' parameter: Pillow's, and that of OpenCV and grid_sample.
+SOFT_CUBIC, SHARP_CUBIC = -0.5, -0.75
+
+
+def clamped(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+    """NaN becomes `low`."""
+    return torch.where(x > low, torch.where(x < high, x, high), low)
+
+
+def radius_of(kind: int) -> int:
+    return 2 if kind == Interpolation.CUBIC else 1
+
+
+def filter_weight(kind: int, x: Tensor, a: float) -> Tensor:
+    if kind != Interpolation.CUBIC:
+        return torch.where(x < 1, 1 - x, 0.0)
+    outer = torch.where(x < 2, (((x - 5) * x + 8) * x - 4) * a, 0.0)
+    return torch.where(x < 1, ((a + 2) * x - (a + 3)) * x * x + 1, outer)
+
+
+def filter_sum(kind: int, centre: Tensor, width: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Over pixels [low, high), from the mean and variance of those between each two knots."""
+    radius, spacing = radius_of(kind), 1 / width
+    knots = range(-radius, radius + 1)
+    ends = [clamped((centre + knot * width - 0.5).ceil(), low, high) for knot in knots]
+    total = torch.zeros_like(ends[0])
+    for knot, first, end in zip(knots, ends, ends[1:]):
+        count = end - first
+        x, extent = ((first + count * 0.5) - centre).abs() * spacing, count * spacing
+        mean = filter_weight(kind, x, SOFT_CUBIC)
+        if radius > 1:
+            curvature = 9 * x - 5 if knot in (-1, 0) else 5 - 3 * x
+            mean = mean + curvature * (extent * extent - spacing * spacing) / 24
+        total = total + torch.where(count > 0, count * mean, 0.0)
+    return total

@@ -1,0 +1,144 @@
+"""The lattices of boxes whose taps do not separate by axis: rotated ones, and quads."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, TRAITS, Interpolation
+from .._core.options import Options
+from .axes import Bins, Run, Samples, align_border
+from .filters import SHARP_CUBIC, clamped, filter_weight, radius_of
+from .lattice import Lattice, taps_per_sample
+from .taps import Taps
+
+
+def _radians(degrees: Tensor) -> Tensor:
+    """Rounded once, as in the kernels, but with no float64 for a float32 angle: MPS has none."""
+    degrees = torch.fmod(degrees, 360)
+    if degrees.dtype == torch.float64:
+        return degrees * math.pi / 180
+    # Products of 12-bit halves are exact.
+    factor = round(math.pi / 180 * 2**17) / 2**17
+    shifted = degrees * 4097
+    head = shifted - (shifted - degrees)
+    return head * factor + ((degrees - head) * factor + degrees * (math.pi / 180 - factor))
+
+
+class RotatedLattice(Lattice):
+    """The twin of csrc/geometry/rotated.h. Its axes are v, along the box's height, and u."""
+
+    axes: list[Bins]  # type: ignore[assignment]
+
+    def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        x, y, width, height = (each * self.scales[0] for each in values[:4])
+        radians = _radians(values[4])
+        sine, cosine = radians.sin(), radians.cos()
+        self.centre = y - 0.5, x - 0.5
+        self.directions = (cosine, sine), (-sine, cosine)  # of v and of u, as y and x
+        return [(-height / 2, height), (-width / 2, width)]
+
+    def _shadow(self, axis: int) -> tuple[Tensor, Tensor]:
+        """The interval that the map covers on one of the box's axes."""
+        (y, x), (dy, dx) = self.centre, self.directions[axis]
+        half_y, half_x = ((length + 1) / 2 for length in self.lengths)
+        middle = (half_x - 1 - x) * dx + (half_y - 1 - y) * dy
+        radius = half_x * dx.abs() + half_y * dy.abs()
+        return middle - radius, middle + radius
+
+    def _chord(self) -> Tensor:
+        """No row of samples stays near the map for longer."""
+        (dy, dx), (height, width) = self.directions[1], self.lengths
+        return torch.minimum((height + 3) / dy.abs(), (width + 3) / dx.abs()).ceil()
+
+    def _rows(self) -> Run:
+        return self.axes[0].run_within(*self._shadow(0), sum(self.lengths) + 6)
+
+    def _columns(self, offsets: Sequence[Tensor] = ()) -> Run:
+        """With the y and x of some rows at u = 0, only what lies near the map in each row."""
+        low, high = self._shadow(1)
+        for offset, slope, length in zip(offsets, self.directions[1], self.lengths):
+            one, other = (-2 - offset) / slope, (length + 1 - offset) / slope
+            narrows = slope.abs() >= 1e-3  # or else the other axis does
+            low = torch.where(narrows, torch.maximum(low, torch.minimum(one, other)), low)
+            high = torch.where(narrows, torch.minimum(high, torch.maximum(one, other)), high)
+        return self.axes[1].run_within(low, high, self._chord())
+
+    def counts(self) -> list[Tensor]:
+        return [self._rows().count, self._columns().count]
+
+    def samples(self, part: Sequence[slice]) -> list[Samples]:
+        (rows, columns), adaptive = self.axes, Bins.has_runs(self.options)
+        number, row_exists = self._numbers(0, part[0], self._rows() if adaptive else None)
+        v = rows.position(number)
+        starts = [v * slope for slope in self.directions[0]]
+        run = self._columns([a + b for a, b in zip(starts, self.centre)]) if adaptive else None
+        number, column_exists = self._numbers(1, part[1], run)
+        u, weight = columns.position(number), 1 / (rows.samples * columns.samples)
+        if row_exists is not None and column_exists is not None:
+            weight = torch.where(row_exists & column_exists, weight, 0.0)
+        y, x = (a + u * slope + b for a, slope, b in zip(starts, self.directions[1], self.centre))
+        return [align_border(y, self.lengths[0], weight), align_border(x, self.lengths[1], 1.0)]
+
+
+def _between(a: Sequence[Tensor], b: Sequence[Tensor], along: Tensor) -> list[Tensor]:
+    return [(1 - along) * first + along * second for first, second in zip(a, b)]
+
+
+class QuadLattice(Lattice):
+    """The twin of csrc/geometry/quad.h. Its axes only number the cells and samples."""
+
+    def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        x, y = values[::2], values[1::2]
+        turns = [
+            (x[k - 3] - x[k]) * (y[k - 1] - y[k]) - (y[k - 3] - y[k]) * (x[k - 1] - x[k])
+            for k in range(4)
+        ]
+        largest = turns[0]
+        for each in turns[1:]:
+            largest = torch.where(each.abs() > largest.abs(), each, largest)
+        w = [turns[k - 2] / largest for k in range(4)]
+        self.convex = (w[0] > 0) & (w[1] > 0) & (w[2] > 0) & (w[3] > 0)
+        self.corners = [(w[k] * (y[k] - y[0]), w[k] * (x[k] - x[0]), w[k]) for k in range(4)]
+        self.origin = y[0] - 0.5, x[0] - 0.5
+        return [(largest, largest)] * 2
+
+    def _share(self, axis: int, part: slice) -> Tensor:
+        number, _ = self._numbers(axis, part, None)
+        samples, cells = (
+            number.new_full((), n) for n in (self.options.sampling_ratio, self.options.size[axis])
+        )
+        return (self.axes[axis].cell + (number + 0.5) / samples) / cells
+
+    def samples(self, part: Sequence[slice]) -> list[Samples]:
+        options, corners = self.options, self.corners
+        v, u = self._share(0, part[0]), self._share(1, part[1])
+        *point, w = _between(
+            _between(corners[0], corners[3], v), _between(corners[1], corners[2], v), u
+        )
+        margin = 0 if options.border and options.interpolation != Interpolation.CUBIC else 2
+        weight, result = self.convex.to(w.dtype) / options.sampling_ratio, []
+        for origin, offset, length in zip(self.origin, point, self.lengths):
+            p = clamped(
+                origin + offset * (1 / w), float(-margin), w.new_full((), length - 1 + margin)
+            )
+            pixel = p.round() if options.interpolation == Interpolation.NEAREST else p.floor()
+            result.append(Samples(pixel, p - pixel, weight))
+        return result
+
+    def taps(self, samples: Sequence[Samples]) -> list[Taps]:
+        kind, count, result = self.options.interpolation, taps_per_sample(self.options), []
+        for (pixel, fraction, weight), length in zip(samples, self.lengths):
+            steps = torch.arange(count, device=pixel.device).to(pixel.dtype) + (1 - radius_of(kind))
+            wanted, distance = pixel[..., None] + steps, (fraction[..., None] - steps).abs()
+            shares = filter_weight(kind, distance if count > 1 else distance * 0, SHARP_CUBIC)
+            nearest, weight = wanted.clamp(0, length - 1), weight[..., None] * shares
+            weight = weight if self.options.border else torch.where(nearest == wanted, weight, 0.0)
+            result.append(Taps(nearest.long(), weight))
+        return result
+
+
+def lattice_type(options: Options) -> type[Lattice]:
+    form, _ = TRAITS[options.convention]
+    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(form, Lattice)
