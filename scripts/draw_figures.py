@@ -1,6 +1,8 @@
 """Draws docs/images. The chart reads its figures from docs/performance.md."""
 
 import sys
+import tempfile
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import skimage.data
@@ -21,33 +23,6 @@ BLUE, ORANGE = "#1f6fb2", "#e08214"
 def save(name: str) -> None:
     plt.savefig(IMAGES / name, dpi=100, bbox_inches="tight")
     plt.close()
-
-
-def draw_crops() -> None:
-    photograph = torch.from_numpy(skimage.data.chelsea())  # CC0, by Stefan van der Walt
-    image = photograph.permute(2, 0, 1)[None]
-    boxes = [(125, 70, 100, 90, 0), (275, 95, 85, 80, 0), (150, 165, 190, 110, -12)]
-    rois = torch.tensor([[0, x + w / 2, y + h / 2, w, h, angle] for x, y, w, h, angle in boxes])
-    crops = [
-        *roi_ops.roi_align_rotated(image, rois, 96),
-        *roi_ops.roi_align_rotated(image, rois, 7),
-    ]
-    _, axes = plt.subplot_mosaic(
-        [["photo", *"012"], ["photo", *"345"]], width_ratios=[3.2, 1, 1, 1], figsize=(9, 3)
-    )
-    axes["photo"].imshow(photograph)
-    for x, y, w, h, angle in boxes:
-        axes["photo"].add_patch(
-            Rectangle(
-                (x, y), w, h, angle=-angle, rotation_point="center", fill=False, color="white", lw=2
-            )
-        )
-    for i, crop in enumerate(crops):
-        axes[str(i)].imshow(crop.permute(1, 2, 0) / 255)
-    for each in axes.values():
-        each.axis("off")
-    plt.subplots_adjust(wspace=0.04, hspace=0.04)
-    save("crops.jpg")
 
 
 def draw_conventions() -> None:
@@ -76,6 +51,13 @@ def draw_conventions() -> None:
         y=-0.04,
     )
     save("conventions.png")
+
+
+def draw_aliasing() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        photo = Path(folder) / "photo.png"
+        plt.imsave(photo, skimage.data.brick(), cmap="gray")  # CC0, from CC0 Textures
+        run(sys.executable, "examples/crops_for_a_classifier.py", photo, IMAGES / "aliasing.jpg")
 
 
 def read_speed_ups(title: str) -> dict[str, float]:
@@ -108,8 +90,8 @@ def draw_speed_ups() -> None:
 
 
 def main() -> None:
-    draw_crops()
     draw_conventions()
+    draw_aliasing()
     draw_speed_ups()
     run(sys.executable, "examples/learn_a_crop.py", IMAGES / "learn_a_crop.png")
 

@@ -56,3 +56,14 @@ def test_learn_a_crop(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples/learn_a_crop.py"), run_name="__main__")
     assert float(re.search(r"ended (\S+) px", capsys.readouterr().out)[1]) < 0.1
     assert pictures.open(tmp_path / "out.png").size == (1048, 276)
+
+
+def test_crops_for_a_classifier(tmp_path, monkeypatch, capsys):
+    pictures = pytest.importorskip("PIL.Image")
+    photo, sheet = tmp_path / "photo.png", tmp_path / "out.png"
+    pictures.new("RGB", (300, 200), (255, 0, 0)).save(photo)
+    monkeypatch.setattr(sys, "argv", ["", str(photo), str(sheet)])
+    runpy.run_path(str(ROOT / "examples/crops_for_a_classifier.py"), run_name="__main__")
+    mean = ((1 - 0.485) / 0.229 - 0.456 / 0.224 - 0.406 / 0.225) / 3
+    assert capsys.readouterr().out == f"a batch of [3, 3, 96, 96], with mean {mean:.3f}\n"
+    assert pictures.open(sheet).getpixel((1100, 300)) == (255, 0, 0)
