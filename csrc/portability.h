@@ -3,8 +3,10 @@
 
 #if defined(_MSC_VER)
 #define ROI_INLINE __forceinline
+#define ROI_INLINE_LAMBDA
 #else
 #define ROI_INLINE inline __attribute__((always_inline))
+#define ROI_INLINE_LAMBDA __attribute__((always_inline))
 #endif
 
 #if defined(__CUDACC__)

@@ -6,6 +6,17 @@
 namespace roi_ops::cpu {
 namespace {
 
+// Covers a box in a volume with a few whole slices at a time.
+template <class Box, class Visit>
+void for_each_layer(const Problem& problem, const Box& box, Visit visit) {
+  constexpr int64_t kLayerRows = 1 << 16;
+  const int64_t height = problem.levels[box.place.level].map.side[kHeight];
+  const int64_t step = divide_up(kLayerRows, height) * height;
+  const Rect& all = box.footprint.rect;
+  for (int64_t top = all.top / height * height; top < all.bottom; top += step)
+    visit(Rect{top, top + step, all.left, all.right});
+}
+
 template <class P>
 void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Threads threads,
                      void* result) {
@@ -27,11 +38,16 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
                                 &sums[6 * step.box.number]);
       };
       const Sweep<W>& sweep = sweeps[job];
-      if (sweep.shares_ring) return sweeper.run_shared(sweep, visit);
+      if (sweep.shares_ring) sweeper.run_shared(sweep, visit);
       for (const auto* box : sweep.boxes) {
-        const BoxTaps<W> taps = sweeper.taps(*box);
-        if (!lines.try_sum(*box, taps, &sums[6 * box->number])) {
-          sweeper.run_alone(sweep, *box, taps, visit);
+        const auto add = [&](const BoxTaps<W>& taps) {
+          if (!lines.try_sum(*box, taps, &sums[6 * box->number]))
+            sweeper.run_alone(sweep, *box, taps, visit);
+        };
+        if (box->footprint.is_long && problem.dims == 3) {
+          for_each_layer(problem, *box, [&](const Rect& layer) { add(sweeper.taps(*box, layer)); });
+        } else if (box->footprint.is_long || !sweep.shares_ring) {
+          add(sweeper.taps(*box));
         }
       }
     };

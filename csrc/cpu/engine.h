@@ -12,7 +12,7 @@ struct Threads {
   void (*run)(int count, void (*work)(void*), void* state);
 };
 
-// Each pass throws this for the first bad index or level, before it writes anything.
+// Each pass throws this for the first bad index or level.
 struct FaultyBox {
   int64_t number;
 };

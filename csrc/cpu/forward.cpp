@@ -1,5 +1,6 @@
 // The forward pass.
 #include "cpu/paths/line_forward.h"
+#include "cpu/paths/long_sums.h"
 #include "cpu/paths/sweep.h"
 #include "cpu/paths/warp_forward.h"
 
@@ -16,19 +17,20 @@ class Forward {
         toolkit_(toolkit),
         sweeper_(problem, plan, toolkit),
         lines_(problem, toolkit),
+        long_sums_(problem, toolkit),
         warps_(problem, toolkit) {}
 
   void run(const Sweep<P>& sweep) {
     const auto visit = [this](const auto& step) { write_tile(step); };
-    if (sweep.shares_ring) return sweeper_.run_shared(sweep, visit);
+    if (sweep.shares_ring) sweeper_.run_shared(sweep, visit);
     for (const Box* box : sweep.boxes) {
-      if (is_warp(problem_)) {
+      if (is_long_sum(problem_, box->footprint)) {
+        long_sums_.write(sweep, *box, sweeper_.taps(*box));
+      } else if (is_warp(problem_) && !box->footprint.is_long) {
         warps_.write(sweep, *box);
-        continue;
-      }
-      const BoxTaps<P> taps = sweeper_.taps(*box);
-      if (!lines_.try_write(sweep, *box, taps)) {
-        sweeper_.run_alone(sweep, *box, taps, visit);
+      } else if (!sweep.shares_ring) {
+        const BoxTaps<P> taps = sweeper_.taps(*box);
+        if (!lines_.try_write(sweep, *box, taps)) sweeper_.run_alone(sweep, *box, taps, visit);
       }
     }
   }
@@ -51,11 +53,7 @@ class Forward {
     const bool locates = problem_.winners[kWidth].data;
     P* tile = tile_.get(locates ? 4 * size : size);
     if (!has(problem_, kSeparable)) {
-      std::fill_n(tile, size, P(0));
-      for_each_batch_of_points(point_box<P>(problem_, box.number, box.place.level), cells,
-                               box.footprint.rect, [&](const Point<P>* points, int count) {
-                                 step.kernels.sum_points(step.source, points, count, tile);
-                               });
+      sum_points(step, tile, size);
     } else if (problem_.mode != Mode::Max) {
       kernels.sum(source, taps, cells, static_cast<P>(problem_.fill), tile, out.destination(cells));
     } else {
@@ -71,17 +69,35 @@ class Forward {
     }
   }
 
+  void sum_points(const typename Sweeper<P>::Step& step, P* tile, int64_t size) {
+    const PointBox<P> box = point_box<P>(problem_, step.box.number, step.box.place.level);
+    const Footprint& footprint = step.box.footprint;
+    std::fill_n(tile, size, P(0));
+    // Thousands of batches in one cell would lose digits in float32.
+    std::vector<double> totals(footprint.is_long ? size : 0);
+    const int pitch = pitch_for(step.slice.channels);
+    for_each_batch_of_points(
+        box, step.cells, footprint.rect, [&](const Point<P>* points, int count) {
+          step.kernels.sum_points(step.source, points, count, tile);
+          if (totals.empty()) return;
+          for (int i = points->cell * pitch; i < (points[count - 1].cell + 1) * pitch; ++i)
+            totals[i] += std::exchange(tile[i], P(0));
+        });
+    for (size_t i = 0; i < totals.size(); ++i) tile[i] = static_cast<P>(totals[i]);
+  }
+
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
   Sweeper<P> sweeper_;
   LineForward<P> lines_;
+  LongSums<P> long_sums_;
   WarpForward<P> warps_;
   Scratch<P> tile_;
 };
 
 template <class P>
-void forward_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
-  const Plan<P> plan(problem, threads);
+void run_plan(const Problem& problem, const Plan<P>& plan, const InstructionSet& kernels,
+              Threads threads) {
   if (problem.crops.channels == 0) return;
   const Toolkit<P> toolkit(problem, kernels);
   threads = threads_for(threads, plan.work() + element_count(problem.crops));
@@ -96,6 +112,16 @@ void forward_as(const Problem& problem, const InstructionSet& kernels, Threads t
         worker.fill_idle(*box);
     };
   });
+}
+
+// In as many rounds as it takes to keep every box's taps.
+template <class P>
+void forward_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
+  for (int64_t done = 0; done < problem.crops.count;) {
+    const Plan<P> plan(problem, threads, done, true);
+    run_plan(problem, plan, kernels, threads);
+    done += plan.size();
+  }
 }
 
 }  // namespace

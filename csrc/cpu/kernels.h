@@ -80,7 +80,8 @@ struct Source {
   int64_t height, slice_gap;  // the gap is what a step in depth adds beyond `height` rows
   int64_t column_stride, channel_stride;
   int channels;
-  bool whole_vectors;  // whole vectors may be read
+  bool whole_vectors;   // whole vectors may be read
+  int64_t cell_stride;  // position-sensitive: from the channels of one cell to those of the next
 };
 
 // Sums for the pixels of a window, laid out as a tile. Taps outside the window are skipped.

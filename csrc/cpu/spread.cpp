@@ -25,11 +25,11 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int threads) 
   const Rect all = whole(map);
   Windows cut{};
   cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
-  cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem);
+  cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem, 1);
   cut.columns = cut.by_lines ? all.right : std::min(all.right, kMaxColumns);
   cut.across = divide_up(all.right, cut.columns);
   const int64_t pitch =
-      cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0).channels);
+      cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0, 1).channels);
   const int64_t row_bytes = cut.columns * pitch * int64_t{sizeof(P)};
   const int64_t rows =
       std::clamp(kFewestRows, kWindowBytes / row_bytes, kMaxWindowBytes / row_bytes);
@@ -43,29 +43,18 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int threads) 
   return cut;
 }
 
+// The pixels [begin, end) that a cell weighs along one axis.
 template <class P>
-bool reaches(const Runs<P>& rows, int64_t row, const Rect& window) {
-  const int64_t first = rows.starts[row], last = rows.starts[row + 1] - 1;
-  return first <= last && rows.taps[first].index < window.bottom &&
-         rows.taps[last].index >= window.top;
-}
-
-// For Mode::Max: the rows of the map that a row of cells reads, across all columns.
-template <class P>
-Rect sampled_rows(const BoxTaps<P>& taps, int64_t row, int cell_height, int64_t height) {
-  const auto span_of = [](const Runs<P>& runs, int64_t cell) {
-    Span span{kMaxMapSide, 0};
-    for (const Tap<P>* tap = runs.taps + runs.starts[cell];
-         tap != runs.taps + runs.starts[cell + 1]; ++tap) {
-      if (tap->index < 0) continue;
-      span.include(static_cast<int>(tap->index));
-      span.include(static_cast<int>(tap->index) + (tap->weight != 0));
-    }
-    return span;
-  };
-  const Span z = span_of(taps.depth, row / cell_height), y = span_of(taps.rows, row % cell_height);
-  if (z.end == 0 || y.end == 0) return {};
-  return {z.begin * height + y.begin, (z.end - 1) * height + y.end, 0, kMaxMapSide};
+std::pair<int64_t, int64_t> reach_of(const Runs<P>& runs, int64_t cell, bool of_maximum) {
+  const Tap<P>*first = runs.taps + runs.starts[cell], *end = runs.taps + runs.starts[cell + 1];
+  if (!of_maximum)
+    return first == end ? std::pair<int64_t, int64_t>{}
+                        : std::pair{first->index, end[-1].index + 1};
+  // Its samples rise or fall, with those outside the map at either end.
+  while (first != end && first->index < 0) ++first;
+  while (first != end && end[-1].index < 0) --end;
+  if (first == end) return {};
+  return {std::min(first->index, end[-1].index), std::max(first->index, end[-1].index) + 2};
 }
 
 template <class P>
@@ -89,7 +78,7 @@ class Spreader {
     const int64_t together = channels_per_line(map);
     const Slice slice =
         cut.by_lines ? Slice{index * together, together, whole(problem_.crops), index * together, 1}
-                     : slice_at(problem_, index);
+                     : slice_at(problem_, index, 1);
     write_window(plan_.live_on(level, image), slice, slice.of_map(map, image), rect, cut.by_lines);
   }
 
@@ -145,13 +134,30 @@ class Spreader {
     return tile;
   }
 
+  // Calls visit(rect) for the cells that reach a window, in at most `limit` rows at a time.
   template <class Visit>
-  void for_rows_that_reach(const BoxTaps<P>& taps, const Rect& cells, const Rect& window,
+  void for_rows_that_reach(const Box& box, const BoxTaps<P>& taps, Rect cells, const Rect& window,
                            int64_t limit, Visit visit) const {
-    const int height = problem_.levels[0].map.side[kHeight];
+    const bool of_maximum = problem_.mode == Mode::Max;
+    const Rect& all = box.footprint.rect;
+    if (all.left < window.left || all.right > window.right) {
+      const auto misses = [&](int64_t column) {
+        const auto [begin, end] = reach_of(taps.columns, column, of_maximum);
+        return end <= window.left || begin >= window.right;
+      };
+      while (cells.left < cells.right && misses(cells.left)) ++cells.left;
+      while (cells.left < cells.right && misses(cells.right - 1)) --cells.right;
+      if (cells.left == cells.right) return;
+    }
+    const int height = problem_.levels[0].map.side[kHeight], rows = problem_.crops.side[kHeight];
     const auto row_reaches = [&](int64_t row) {
-      if (problem_.mode != Mode::Max) return reaches(taps.rows, row, window);
-      return overlap(sampled_rows(taps, row, problem_.crops.side[kHeight], height), window);
+      auto [begin, end] = reach_of(taps.rows, of_maximum ? row % rows : row, of_maximum);
+      if (of_maximum && problem_.dims == 3) {
+        const auto [front, back] = reach_of(taps.depth, row / rows, true);
+        begin += front * height;
+        end += (back - 1) * height;
+      }
+      return begin < window.bottom && end > window.top;
     };
     for_each_stretch(cells.top, cells.bottom, limit, row_reaches,
                      [&](int64_t top, int64_t bottom, bool reach) {
@@ -159,12 +165,18 @@ class Spreader {
                      });
   }
 
+  // Calls visit(taps, tile of cells).
+  template <class Visit>
+  void for_tiles_that_reach(const Box& box, const Slice& slice, const Rect& window, Visit visit) {
+    const BoxTaps<P> taps = plan_.taps(box, slice.cells, window, spare_);
+    for_rows_that_reach(box, taps, slice.cells, window, kTileCells, [&](const Rect& rows) {
+      for_each_tile(rows, [&](const Rect& cells) { visit(taps, cells); });
+    });
+  }
+
   void spread_by_channels(const Box& box, const Slice& slice, const Sink<P>& sink) {
-    const BoxTaps<P> taps = plan_.taps(box, spare_);
-    for_rows_that_reach(taps, slice.cells, sink.window, kTileCells, [&](const Rect& rows) {
-      for_each_tile(rows, [&](const Rect& cells) {
-        toolkit_.on_tiles.spread(load_gradient(box, slice, cells), taps, cells, sink);
-      });
+    for_tiles_that_reach(box, slice, sink.window, [&](const BoxTaps<P>& taps, const Rect& cells) {
+      toolkit_.on_tiles.spread(load_gradient(box, slice, cells), taps, cells, sink);
     });
   }
 
@@ -173,18 +185,18 @@ class Spreader {
     const Rect &a = box.footprint.rect, &b = sink.window;
     const Rect pixels{std::max(a.top, b.top), std::min(a.bottom, b.bottom),
                       std::max(a.left, b.left), std::min(a.right, b.right)};
-    for_each_tile(slice.cells, [&](const Rect& cells) {
+    const auto visit = [&](const Rect& cells) {
       const P* tile = load_gradient(box, slice, cells);
       for_each_batch_of_points(geometry, cells, pixels, [&](const Point<P>* points, int count) {
         toolkit_.on_tiles.spread_points(tile, points, count, sink);
       });
-    });
+    };
+    for_cells_that_reach(geometry, slice.cells, pixels, visit);
   }
 
   void spread_to_winners(const Box& box, const Slice& slice, const Sink<P>& sink) {
-    const BoxTaps<P> taps = plan_.taps(box, spare_);
-    for_rows_that_reach(taps, slice.cells, sink.window, kTileCells, [&](const Rect& rows) {
-      for_each_tile(rows, [&](const Rect& cells) { award(box, slice, cells, sink); });
+    for_tiles_that_reach(box, slice, sink.window, [&](const BoxTaps<P>&, const Rect& cells) {
+      award(box, slice, cells, sink);
     });
   }
 
@@ -249,10 +261,10 @@ class Spreader {
 
   // Here the sink's pitch is the number of channels that share a line.
   void spread_by_lines(const Box& box, const Slice& slice, const Sink<P>& sink) {
-    const BoxTaps<P> taps = plan_.taps(box, spare_);
+    const BoxTaps<P> taps = plan_.taps(box, slice.cells, sink.window, spare_);
     const bool dense = weighs_most_columns(problem_, taps, box.footprint.rect);
     for_rows_that_reach(
-        taps, slice.cells, sink.window, line_batch(problem_.crops, sink.pitch),
+        box, taps, slice.cells, sink.window, line_batch(problem_.crops, sink.pitch),
         [&](const Rect& cells) {
           const int pitch = pitch_for(height_of(cells));
           const int64_t size = width_of(cells) * pitch;

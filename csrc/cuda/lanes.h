@@ -86,9 +86,15 @@ ROI_DEVICE typename Read::Sums sum_walked_taps(const Tile<P, kind>& tile, const 
   unsigned count = 0;
   tile.walk_pixels(item, [&](int64_t offset, P weight) {
     batch.add(read(offset), weight);
-    if (++count % 512 != 0) return;
-    sums.add(batch, 1);
-    batch = {};
+    if (++count % 128 != 0) return;
+    ROI_UNROLL
+    for (int lane = 0; lane < Read::kLanes; ++lane) {
+      // What the addition rounds away stays for the next batch.
+      const P total = sums.of[lane] + batch.of[lane],
+              lost = batch.of[lane] - (total - sums.of[lane]);
+      sums.of[lane] = total;
+      batch.of[lane] = lost - lost == 0 ? lost : 0;
+    }
   });
   sums.add(batch, 1);
   return sums;

@@ -94,7 +94,7 @@ struct CellSpreadKernel {
   using Shared = TileMemory<P>;
   static constexpr int kThreads = kTileThreads;
   static constexpr int kResident = resident_blocks(sizeof(P) == 8         ? 128
-                                                   : kind == Kind::Points ? 80
+                                                   : kind == Kind::Points ? 96
                                                                           : 64,
                                                    kThreads);
 

@@ -70,8 +70,9 @@ struct ChannelOwnerKernel {
     const int width = crops.side[kWidth], thread = thread_index();
     const auto touches = [&](int64_t number) {
       const int cell = static_cast<int>(number), row = cell / width, column = cell % width;
-      return window.meets(kHeight, span_of(points, true, row, column)) &&
-             window.meets(kWidth, span_of(points, false, row, column));
+      const Span rows{row, row + 1}, columns{column, column + 1};
+      return window.meets(kHeight, span_of(points, true, rows, columns)) &&
+             window.meets(kWidth, span_of(points, false, rows, columns));
     };
     shared.cells.for_each_batch(
         crops.side[kHeight] * width, touches, [&](int64_t first, int count) {
@@ -81,11 +82,13 @@ struct ChannelOwnerKernel {
             const int64_t at = channel_offset(crops, box, window.channel + thread);
             const P gradient =
                 load_float<P>(crops, at + pixel_offset(crops, 0, cell / width, cell % width));
-            for_each_tap(points, cell / width, cell % width, [&](int y, int x, P weight) {
-              const unsigned row = y - window.origin[kHeight], column = x - window.origin[kWidth];
-              if (row < kSide && column < kSide)
-                shared.sums[row * kSide + column][thread] += weight * gradient;
-            });
+            for_each_tap(points, cell / width, cell % width, window.span(kHeight),
+                         window.span(kWidth), [&](int y, int x, P weight) {
+                           const unsigned row = y - window.origin[kHeight],
+                                          column = x - window.origin[kWidth];
+                           if (row < kSide && column < kSide)
+                             shared.sums[row * kSide + column][thread] += weight * gradient;
+                         });
           }
         });
   }

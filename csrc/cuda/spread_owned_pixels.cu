@@ -24,12 +24,13 @@ struct CellsByPixel {
   }
 
   ROI_DEVICE void add(const Axis<P>& geometry, int cell, int origin) {
-    for_each_tap(geometry, cell, [&](int pixel, P weight) {
-      if (pixel < origin || pixel >= origin + kSide) return;
-      weights[pixel - origin][cell % kSlots] = weight;
-      atomicMin(&cells[pixel - origin].begin, cell);
-      atomicMax(&cells[pixel - origin].end, cell + 1);
-    });
+    for_each_tap(geometry, cell, cell_run(geometry, cell, {origin, origin + kSide}),
+                 [&](int pixel, P weight) {
+                   if (pixel < origin || pixel >= origin + kSide) return;
+                   weights[pixel - origin][cell % kSlots] = weight;
+                   atomicMin(&cells[pixel - origin].begin, cell);
+                   atomicMax(&cells[pixel - origin].end, cell + 1);
+                 });
   }
 
   // Calls visit(cell, weight), in rising order.
@@ -41,8 +42,9 @@ struct CellsByPixel {
       P weight = weights[pixel][cell % kSlots];
       if (span.end - span.begin > kSlots) {
         weight = 0;
-        walk_taps(axis, cell,
-                  [&](int other, P part) { weight += other == origin + pixel ? part : 0; });
+        walk_taps(
+            axis, cell, [&](int other, P part) { weight += other == origin + pixel ? part : 0; },
+            [&] { return cell_run(afresh(axis), cell); });
       }
       if (weight != 0) visit(cell, weight);
     }
@@ -102,9 +104,11 @@ struct PixelOwnerKernel {
     bool touches = true;
     ROI_KEEP_ROLLED
     for (int axis = kHeight; axis <= kWidth && touches; ++axis) {
+      const Axis<P> geometry = box_axis<P>(problem, box, level, axis);
+      const int cell = own_cell(problem, window, axis);
+      const auto run = cell_run(geometry, cell, window.span(axis));
       Span span{kMaxMapSide, 0};
-      walk_taps(box_axis<P>(problem, box, level, axis), own_cell(problem, window, axis),
-                [&](int pixel, P) { span.include(pixel); });
+      walk_taps(geometry, cell, [&](int pixel, P) { span.include(pixel); }, [=] { return run; });
       touches = window.meets(axis, span);
     }
     return touches;

@@ -154,11 +154,17 @@ struct Tile {
   ROI_DEVICE void walk_pixels(const Item& item, Visit visit) const {
     const Array& array = map();
     if constexpr (kind == Kind::Points) {
-      for_each_tap(memory.points, item.cell[kHeight], item.cell[kWidth],
+      for_each_tap(memory.points, item.cell[kHeight], item.cell[kWidth], {0, array.side[kHeight]},
+                   {0, array.side[kWidth]},
                    [&](int y, int x, P weight) { visit(pixel_offset(array, 0, y, x), weight); });
     } else {
-      walk_taps(afresh(memory.axes[kDepth]), item.cell[kDepth], [&](int z, P weight_z) {
-        walk_taps(afresh(memory.axes[kHeight]), item.cell[kHeight], [&](int y, P weight_y) {
+      const auto walk_outer = [&](int axis, auto emit) {
+        const int cell = item.cell[axis];
+        walk_taps(memory.axes[axis], cell, emit,
+                  [&] { return cell_run(afresh(memory.axes[axis]), cell); });
+      };
+      walk_outer(kDepth, [&](int z, P weight_z) {
+        walk_outer(kHeight, [&](int y, P weight_y) {
           walk_taps(afresh(memory.axes[kWidth]), item.cell[kWidth], [&](int x, P weight_x) {
             visit(pixel_offset(array, z, y, x), weight_z * weight_y * weight_x);
             afresh(memory);
@@ -207,7 +213,7 @@ struct Tile {
     if (axis < 3 - problem.dims) {
       kept[count++] = {0, 1};
     } else if (cell < problem.crops.side[axis]) {
-      for_each_tap(geometry, cell, [&](int pixel, P weight) {
+      for_each_tap(geometry, cell, cell_run(geometry, cell), [&](int pixel, P weight) {
         if (count < tiling.tap_pitch) kept[count] = {pixel, weight};
         ++count;
         last = pixel;

@@ -72,9 +72,12 @@ struct Window {
     return window;
   }
 
-  ROI_DEVICE bool meets(int axis, Span span) const {
-    const int side = axis == kDepth ? 1 : axis == kHeight ? kRows : kColumns;
-    return span.end > origin[axis] && span.begin < origin[axis] + side;
+  ROI_DEVICE Span span(int axis) const {
+    return {origin[axis], origin[axis] + (axis == kDepth ? 1 : axis == kHeight ? kRows : kColumns)};
+  }
+
+  ROI_DEVICE bool meets(int axis, Span other) const {
+    return other.end > span(axis).begin && other.begin < span(axis).end;
   }
 
   template <class P>

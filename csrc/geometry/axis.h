@@ -33,12 +33,22 @@ struct Axis {
   Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: the filter's width
 };
 
+// Pixels [begin, end) of one axis.
+struct Span {
+  int begin, end;
+
+  ROI_SHARED void include(int pixel) {
+    if (pixel < begin) begin = pixel;
+    if (pixel >= end) end = pixel + 1;
+  }
+};
+
 // Samples first, first + 1, ... of a cell. Those that cannot reach the map are left out.
 template <class P>
 struct Run {
   P first;
   int count;
-  P weight = 1;  // Filtered: what normalises them, or 0 if there is just one, which weighs 1
+  P weight = 1;  // of each, if Pixels. If Filtered, their normaliser, or 0 for a lone one
 };
 
 // Weighs `pixel` by weight * (1 - fraction) and the next one by weight * fraction. Either may lie
@@ -96,20 +106,28 @@ ROI_SHARED Axis<N> bins(N start, N extent, int length, int cells, int sampling_r
 // Bins of up to this many samples are walked whole.
 constexpr int kFewSamples = 8;
 
+// Covers rounding, and keeps a zero-valued sample for Mode::Max.
+constexpr int kSpareSamples = 4;
+
 // The samples of a bin that may fall in [low, high], an interval no longer than `reach`. That
 // bounds their number even where the box is so large that the interval's ends are lost to rounding.
 template <class N, class P = Real<N>>
+ROI_SHARED Run<P> samples_between(const Axis<N>& axis, int cell, P low, P high, P reach) {
+  const P gap = value_of(axis.step) / axis.samples, origin = value_of(bin_start(axis, cell));
+  const P first = clamped<P>(floor((low - origin) / gap) - kSpareSamples, 0, axis.samples);
+  const P end = clamped<P>(ceil((high - origin) / gap) + kSpareSamples, 0, axis.samples);
+  // Adaptive samples lie over half a pixel apart. Those of a sampling ratio are few anyway.
+  const P most = gap > P(0.5) ? 2 * reach + 4 * kSpareSamples : axis.samples;
+  return {first, static_cast<int>(clamped<P>(end - first, 0, most))};
+}
+
+template <class N, class P = Real<N>>
 ROI_SHARED Run<P> align_run(const Axis<N>& axis, int cell, P low, P high, P reach) {
   if (!(axis.samples > 0)) return {0, 0};
-  const P gap = value_of(axis.step) / axis.samples;
   // Any other large count comes from a sampling ratio, which has a limit.
   const bool adaptive = axis.samples > kFewSamples && axis.samples == ceil(value_of(axis.step));
   if (!adaptive) return {0, static_cast<int>(axis.samples)};
-  const P margin = 4;  // covers rounding, and keeps a zero-valued sample for Mode::Max
-  const P origin = value_of(bin_start(axis, cell));
-  const P first = clamped<P>(floor((low - origin) / gap) - margin, 0, axis.samples);
-  const P end = clamped<P>(ceil((high - origin) / gap) + margin, 0, axis.samples);
-  return {first, static_cast<int>(clamped<P>(end - first, 0, 2 * reach + 4 * margin))};
+  return samples_between(axis, cell, low, high, reach);
 }
 
 template <class N>
@@ -136,7 +154,7 @@ ROI_SHARED Run<P> pool_run(const Axis<N>& axis, int cell) {
   const P first = clamped<P>(after + floor(static_cast<P>(cell) * bin + before), 0, axis.limit);
   const P end =
       clamped<P>(after + ceil(static_cast<P>(cell + 1) * bin + before), first, axis.limit);
-  return {first, static_cast<int>(end - first)};
+  return {first, static_cast<int>(end - first), 1 / (end - first)};
 }
 
 // Extrapolated: one sample in a cell; the last interval goes on for one more pixel.
@@ -245,6 +263,28 @@ ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell) {
   return {0, 1};
 }
 
+// Leaves out samples that cannot weigh the `wanted` pixels, so that a window of a large bin costs
+// no more than its own size. Each of those pixels keeps all its samples.
+template <class N, class P = Real<N>>
+ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell, Span wanted) {
+  Run<P> run = cell_run(axis, cell);
+  if (run.count <= kFewSamples) return run;
+  P first = static_cast<P>(wanted.begin - 1), end = static_cast<P>(wanted.end);
+  if (axis.spacing == Spacing::Bins) {
+    // Positions in a bin of more samples than a map has pixels are too coarse to narrow further.
+    if (!(value_of(axis.step) > 1 && axis.samples < P(1 << 24))) return run;
+    const P slack =
+        2 + (fabs(value_of(axis.start)) + fabs(value_of(bin_start(axis, cell + 1)))) * P(1e-6);
+    const Run<P> nearby = samples_between(axis, cell, first - slack, end + slack, P(1 << 24));
+    first = nearby.first;
+    end = first + static_cast<P>(nearby.count);
+  }
+  const P count = static_cast<P>(run.count), skipped = clamped<P>(first - run.first, 0, count);
+  run.count = static_cast<int>(clamped<P>(end - run.first, skipped, count) - skipped);
+  run.first += skipped;
+  return run;
+}
+
 // Positions rise with `nth`, or fall where the step is negative.
 template <class N, class P = Real<N>>
 ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nth) {
@@ -253,8 +293,7 @@ ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nt
     case Spacing::Bins:
       return align_border(align_position(axis, cell, number), axis.length, N(1 / axis.samples));
     case Spacing::CoveredPixels:
-    case Spacing::Pixels:
-      return {true, static_cast<int>(run.first) + nth, N(0), N(1 / static_cast<P>(run.count))};
+    case Spacing::Pixels: return {true, static_cast<int>(run.first) + nth, N(0), N(run.weight)};
     case Spacing::Extrapolated: return extrapolated_sample(axis, cell);
     case Spacing::Pasted: return paste_sample(axis, cell);
     case Spacing::Integrated: return precise_sample(axis, cell, number);

@@ -142,7 +142,7 @@ ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level)
   return points;
 }
 
-// Of the whole box, or of the cell in a row and a column.
+// Of the whole box, or of the cells in a span of rows and one of columns.
 template <class P, class... Cell>
 ROI_SHARED Span span_of(const PointBox<P>& box, bool vertical, Cell... cell) {
   return box.is_quad ? span_of(box.quad, vertical, cell...)
@@ -154,11 +154,13 @@ ROI_SHARED double taps_per_cell(const PointBox<P>& box) {
   return box.is_quad ? taps_per_cell(box.quad) : taps_per_cell(box.rotated);
 }
 
+// Calls emit(y, x, weight) for a cell's taps; at least for those in the wanted rows and columns.
 ROI_TAKES_CALLBACK
 template <class P, class Emit>
-ROI_SHARED void for_each_tap(const PointBox<P>& box, int row, int column, Emit&& emit) {
+ROI_SHARED void for_each_tap(const PointBox<P>& box, int row, int column, Span wanted_y,
+                             Span wanted_x, Emit&& emit) {
   if (box.is_quad) return for_each_tap(box.quad, row, column, emit);
-  for_each_tap(box.rotated, row, column, emit);
+  for_each_tap(box.rotated, row, column, wanted_y, wanted_x, emit);
 }
 
 // Writes slopes[2 * axis + end] in the order of the box's own coordinates.

@@ -107,11 +107,12 @@ ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical) {
 }
 
 template <class P>
-ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical, int row, int column) {
+ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical, Span rows, Span columns) {
   const int last = quad.samples - 1;
-  return span_between(quad, vertical, share_of(quad, row, 0, quad.rows),
-                      share_of(quad, row, last, quad.rows), share_of(quad, column, 0, quad.columns),
-                      share_of(quad, column, last, quad.columns));
+  return span_between(quad, vertical, share_of(quad, rows.begin, 0, quad.rows),
+                      share_of(quad, rows.end - 1, last, quad.rows),
+                      share_of(quad, columns.begin, 0, quad.columns),
+                      share_of(quad, columns.end - 1, last, quad.columns));
 }
 
 ROI_SHARED int taps_per_sample(Interpolation kind) {

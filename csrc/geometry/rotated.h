@@ -61,10 +61,11 @@ ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical) {
 }
 
 template <class P>
-ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical, int row, int column) {
-  const P half_u = box.u.step / 2, half_v = box.v.step / 2;
-  return span_around(box, vertical, bin_start(box.u, column) + half_u,
-                     bin_start(box.v, row) + half_v, half_u, half_v);
+ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical, Span rows, Span columns) {
+  const P half_u = box.u.step * static_cast<P>(columns.end - columns.begin) / 2;
+  const P half_v = box.v.step * static_cast<P>(rows.end - rows.begin) / 2;
+  return span_around(box, vertical, bin_start(box.u, columns.begin) + half_u,
+                     bin_start(box.v, rows.begin) + half_v, half_u, half_v);
 }
 
 template <class P>
@@ -72,36 +73,56 @@ ROI_SHARED double taps_per_cell(const RotatedBox<P>& box) {
   return 4.0 * box.u.samples * box.v.samples;
 }
 
-// Narrows [low, high] to the u for which offset + u * slope lies within reach of the map.
+// Narrows [low, high] to the u for which offset + u * slope lies within reach of some pixels.
 template <class P>
-ROI_SHARED void keep_on_map(P offset, P slope, int length, P& low, P& high) {
+ROI_SHARED void keep_near(P offset, P slope, Span pixels, P& low, P& high) {
+  const P before = static_cast<P>(pixels.begin - 2), after = static_cast<P>(pixels.end + 1);
   if (fabs(slope) < P(1e-3)) return;  // the other axis does the narrowing
-  const P one = (-2 - offset) / slope, other = (static_cast<P>(length + 1) - offset) / slope;
+  const P one = (before - offset) / slope, other = (after - offset) / slope;
   low = fmax(low, fmin(one, other));
   high = fmin(high, fmax(one, other));
 }
 
-// Calls emit(y, x, weight) for each pixel of each sample of a cell.
+template <class P>
+ROI_SHARED Run<P> rotated_run(const Axis<P>& axis, int cell, P low, P high, P reach) {
+  if (axis.samples > kFewSamples && axis.step > 1)
+    return samples_between(axis, cell, low, high, reach);
+  return align_run(axis, cell, low, high, reach);
+}
+
+// Where rounding moves a sample by more than its spare ones, only the whole map narrows alike in
+// every pass.
+template <class P>
+ROI_SHARED bool has_exact_positions(const RotatedBox<P>& box) {
+  const P size = fabs(box.u.start) + fabs(box.v.start) + fabs(box.centre_x) + fabs(box.centre_y);
+  return size < P(1 << 20);
+}
+
+// Calls emit(y, x, weight) for each pixel of each sample of a cell. It may leave out those beyond
+// the wanted rows and columns of the map.
 ROI_TAKES_CALLBACK
 template <class P, class Emit>
-ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Emit&& emit) {
+ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Span wanted_y,
+                             Span wanted_x, Emit&& emit) {
   const int height = box.v.length, width = box.u.length;
-  // The map's shadow on the v axis.
-  const P half_x = static_cast<P>(width + 1) / 2, half_y = static_cast<P>(height + 1) / 2;
-  const P middle =
-      (half_x - 1 - box.centre_x) * box.sine + (half_y - 1 - box.centre_y) * box.cosine;
+  if (!has_exact_positions(box)) wanted_y = {0, height}, wanted_x = {0, width};
+  // The shadow of those on the v axis.
+  const P half_x = static_cast<P>(wanted_x.end - wanted_x.begin + 1) / 2;
+  const P half_y = static_cast<P>(wanted_y.end - wanted_y.begin + 1) / 2;
+  const P middle = (static_cast<P>(wanted_x.begin - 1) + half_x - box.centre_x) * box.sine +
+                   (static_cast<P>(wanted_y.begin - 1) + half_y - box.centre_y) * box.cosine;
   const P radius = half_x * fabs(box.sine) + half_y * fabs(box.cosine);
-  const P diagonal = 2 * (half_x + half_y) + 4;
-  const Run<P> rows = align_run(box.v, row, middle - radius, middle + radius, diagonal);
+  const P diagonal = static_cast<P>(height + width + 6);
+  const Run<P> rows = rotated_run(box.v, row, middle - radius, middle + radius, diagonal);
   const P weight = 1 / (box.v.samples * box.u.samples);
   for (int i = 0; i < rows.count; ++i) {
     const P v = align_position(box.v, row, rows.first + static_cast<P>(i));
     P low = -INFINITY, high = INFINITY;
     if (box.u.samples > kFewSamples) {
-      keep_on_map(v * box.sine + box.centre_x, box.cosine, width, low, high);
-      keep_on_map(v * box.cosine + box.centre_y, -box.sine, height, low, high);
+      keep_near(v * box.sine + box.centre_x, box.cosine, wanted_x, low, high);
+      keep_near(v * box.cosine + box.centre_y, -box.sine, wanted_y, low, high);
     }
-    const Run<P> columns = align_run(box.u, column, low, high, diagonal);
+    const Run<P> columns = rotated_run(box.u, column, low, high, diagonal);
     for (int j = 0; j < columns.count; ++j) {
       const P u = align_position(box.u, column, columns.first + static_cast<P>(j));
       const P y = v * box.cosine - u * box.sine + box.centre_y;

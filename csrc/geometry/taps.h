@@ -21,10 +21,9 @@ ROI_SHARED void for_each_tap(const Sample<N>& sample, int length, Emit&& emit) {
   emit_tap(sample.pixel + 1, sample.weight * sample.fraction, length, emit);
 }
 
-// Calls emit(pixel, weight) once for each pixel that a cell weighs, in rising order.
+// Calls emit(pixel, weight) once for each pixel that a run of a cell weighs, in rising order.
 template <class N, class Emit>
-ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Emit&& emit) {
-  const auto run = cell_run(axis, cell);
+ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Run<Real<N>> run, Emit&& emit) {
   const bool reversed = value_of(axis.step) < 0;
   int pixel = -3;
   N weight(0), next_weight(0);
@@ -47,20 +46,30 @@ ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Emit&& emit) {
   emit_tap(pixel + 1, next_weight, axis.length, emit);
 }
 
+// Calls visit(sample) for those of `find_run()`. That is asked again for each sample, and so need
+// not be kept in a GPU's registers meanwhile.
 ROI_TAKES_CALLBACK
+template <class N, class Find, class Visit>
+ROI_SHARED void walk_samples(const Axis<N>& axis, int cell, Find find_run, Visit visit) {
+  ROI_KEEP_ROLLED
+  for (int i = 0;; ++i) {
+    const auto run = find_run();
+    if (i >= run.count) return;
+    visit(sample_at(axis, cell, run, i));
+  }
+}
+
 template <class N, class Visit>
 ROI_SHARED void walk_samples(const Axis<N>& axis, int cell, Visit visit) {
-  const auto run = cell_run(axis, cell);
-  ROI_KEEP_ROLLED
-  for (int i = 0; i < run.count; ++i) visit(sample_at(axis, cell, run, i));
+  walk_samples(axis, cell, [run = cell_run(axis, cell)] { return run; }, visit);
 }
 
 // Like for_each_tap, but with a single call of `emit` in the code and no merging, so that three of
 // these nest without growing large.
 ROI_TAKES_CALLBACK
-template <class N, class Emit>
-ROI_SHARED void walk_taps(const Axis<N>& axis, int cell, Emit emit) {
-  walk_samples(axis, cell, [&](const Sample<N>& sample) {
+template <class N, class Emit, class... Find>
+ROI_SHARED void walk_taps(const Axis<N>& axis, int cell, Emit emit, Find... find_run) {
+  walk_samples(axis, cell, find_run..., [&](const Sample<N>& sample) {
     ROI_KEEP_ROLLED
     for (int next = 0; next < 2 && sample.inside; ++next) {
       const N share = next ? sample.fraction : N(1) - sample.fraction;
@@ -93,15 +102,5 @@ ROI_SHARED void for_each_tap(const P* position, const int* side, Emit&& emit) {
     });
   });
 }
-
-// Pixels [begin, end) of one axis.
-struct Span {
-  int begin, end;
-
-  ROI_SHARED void include(int pixel) {
-    if (pixel < begin) begin = pixel;
-    if (pixel >= end) end = pixel + 1;
-  }
-};
 
 }  // namespace roi_ops

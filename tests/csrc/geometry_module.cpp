@@ -6,9 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "geometry/placement.h"
-#include "geometry/quad.h"
-#include "geometry/rotated.h"
+#include "geometry/box.h"
 
 using namespace roi_ops;
 
@@ -21,17 +19,17 @@ static auto axis_taps(int convention, float a, float b, int length, int cells, i
   std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
   for (int cell = 0; cell < cells; ++cell) {
     result[cell].first = cell_run(axis, cell).count;
-    for_each_tap(axis, cell,
+    for_each_tap(axis, cell, cell_run(axis, cell),
                  [&](int pixel, float weight) { result[cell].second.push_back({pixel, weight}); });
   }
   return result;
 }
 
 // The (y, x, weight) taps of a box with one cell, and the bounds that it declares for them.
-template <class Box>
-static auto taps_and_bounds(const Box& box) {
+static auto taps_and_bounds(const PointBox<float>& box, std::array<int, 2> lengths) {
   std::vector<std::tuple<int, int, float>> taps;
-  for_each_tap(box, 0, 0, [&](int y, int x, float weight) { taps.push_back({y, x, weight}); });
+  for_each_tap(box, 0, 0, {0, lengths[0]}, {0, lengths[1]},
+               [&](int y, int x, float weight) { taps.push_back({y, x, weight}); });
   const Span rows = span_of(box, true), columns = span_of(box, false);
   return std::make_tuple(taps, std::make_pair(rows.begin, rows.end),
                          std::make_pair(columns.begin, columns.end));
@@ -40,13 +38,17 @@ static auto taps_and_bounds(const Box& box) {
 constexpr int kOneCell[2] = {1, 1};
 
 static auto rotated_taps(std::array<float, 5> values, std::array<int, 2> lengths, int ratio) {
-  return taps_and_bounds(make_rotated<float>(values.data(), 1, lengths.data(), kOneCell, ratio));
+  PointBox<float> box{};
+  box.rotated = make_rotated<float>(values.data(), 1, lengths.data(), kOneCell, ratio);
+  return taps_and_bounds(box, lengths);
 }
 
 static auto quad_taps(std::array<float, 8> values, std::array<int, 2> lengths, int kind,
                       bool border) {
   const Filter filter{static_cast<Interpolation>(kind), false, border};
-  return taps_and_bounds(make_quad<float>(values.data(), lengths.data(), kOneCell, 5, filter));
+  PointBox<float> box{true, {}};
+  box.quad = make_quad<float>(values.data(), lengths.data(), kOneCell, 5, filter);
+  return taps_and_bounds(box, lengths);
 }
 
 // The form and flags of every convention.

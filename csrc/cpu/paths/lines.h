@@ -33,7 +33,7 @@ bool weighs_most_columns(const Problem& problem, const BoxTaps<W>& taps, const R
 
 // A transposed line as a source of one row, whose column 0 would be at `origin`.
 inline Source line_source(const void* transposed, int64_t origin, int64_t stride, int64_t lanes) {
-  return {transposed, origin, 0, 0, 1, 0, stride, 1, static_cast<int>(lanes), true};
+  return {transposed, origin, 0, 0, 1, 0, stride, 1, static_cast<int>(lanes), true, 0};
 }
 
 // The same columns, for a source that is a single row.

@@ -22,6 +22,10 @@ struct Sweep {
   int64_t part, parts;
 };
 
+inline bool is_long_sum(const Problem& problem, const Footprint& footprint) {
+  return footprint.is_long && problem.mode != Mode::Max && has(problem, kSeparable);
+}
+
 inline bool read_in_place(const Problem& problem, int level) {
   const Array& map = problem.levels[level].map;
   return problem.mode != Mode::PositionSensitive && map.channel_stride == 1 &&
@@ -43,8 +47,7 @@ bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
     cost_alone /= static_cast<double>(area_of(whole(problem.crops)));
   }
   const RingShape shape = ring_shape(boxes);
-  return static_cast<double>(area_of(shape.window)) <= cost_alone &&
-         ring_fits<P>(shape, problem.crops.channels);
+  return static_cast<double>(area_of(shape.window)) <= cost_alone && ring_fits<P>(shape, problem);
 }
 
 struct SweepRules {
@@ -65,7 +68,7 @@ std::vector<Sweep<W>> schedule(const Problem& problem, const Plan<W>& plan, int 
         rules.may_share_ring && worth_sharing_a_ring<typename Plan<W>::P>(problem, group);
     // Splitting a group's boxes packs some rows twice, so a shared ring splits its slices first.
     const int64_t share = divide_up((shares ? divide_up(wanted, 2) : wanted) * group.size(), total);
-    int64_t parts = shares && rules.may_split_a_box ? slice_count(problem) : 1;
+    int64_t parts = shares && rules.may_split_a_box ? slice_count(problem, kLanes) : 1;
     const int64_t ranges = std::min(divide_up(share, parts), group.size());
     if (rules.may_split_a_box) parts = std::max(parts, share / ranges);
     for (int64_t range = 0; range < ranges; ++range) {
@@ -92,9 +95,9 @@ void for_each_in_part(int64_t items, int64_t rows, int64_t part, int64_t parts, 
 
 template <class W, class Visit>
 void for_each_slice(const Problem& problem, const Sweep<W>& sweep, Visit visit) {
-  for_each_in_part(slice_count(problem), height_of(slice_at(problem, 0).cells), sweep.part,
-                   sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
-                     Slice slice = slice_at(problem, index);
+  for_each_in_part(slice_count(problem, kLanes), height_of(slice_at(problem, 0, kLanes).cells),
+                   sweep.part, sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
+                     Slice slice = slice_at(problem, index, kLanes);
                      slice.cells.bottom = slice.cells.top + bottom;
                      slice.cells.top += top;
                      visit(slice);
@@ -124,12 +127,18 @@ class Sweeper {
 
   BoxTaps<W> taps(const Box& box) { return plan_.taps(box, spare_); }
 
+  BoxTaps<W> taps(const Box& box, const Rect& pixels) {
+    return plan_.taps(box, whole(problem_.crops), pixels, spare_);
+  }
+
+  // Leaves out the long boxes of a sum.
   template <class Visit>
   void run_shared(const Sweep<W>& sweep, Visit visit) {
     const RingShape shape = ring_shape(sweep.boxes);
     for_each_slice(problem_, sweep, [&](const Slice& slice) {
-      const Source source = ring_.open(toolkit_.map, map_view(**sweep.boxes.first, slice), shape);
+      const Source source = open(**sweep.boxes.first, slice, &shape);
       for (auto box = sweep.boxes.first; box != sweep.boxes.last; ++box) {
+        if (is_long_sum(problem_, (*box)->footprint)) continue;
         run_tiles(**box, *box[box + 1 != sweep.boxes.last], taps(**box), slice, source, true,
                   visit);
       }
@@ -140,20 +149,25 @@ class Sweeper {
   void run_alone(const Sweep<W>& sweep, const Box& box, const BoxTaps<W>& taps, Visit visit) {
     const Footprint& footprint = box.footprint;
     const RingShape shape{footprint.rect, height_of(footprint.rect)};
-    const bool packs = problem_.mode != Mode::PositionSensitive &&
-                       !read_in_place(problem_, box.place.level) &&
-                       footprint.pixels <= kGatherCost * footprint.taps &&
-                       ring_fits<P>(shape, problem_.crops.channels);
+    const bool packs =
+        problem_.mode != Mode::PositionSensitive && !read_in_place(problem_, box.place.level) &&
+        footprint.pixels <= kGatherCost * footprint.taps && ring_fits<P>(shape, problem_);
     for_each_slice(problem_, sweep, [&](const Slice& slice) {
-      const View map = map_view(box, slice);
-      const Source source = packs ? ring_.open(toolkit_.map, map, shape) : map.source();
+      const Source source = open(box, slice, packs ? &shape : nullptr);
       run_tiles(box, box, taps, slice, source, packs, visit);
     });
   }
 
  private:
-  View map_view(const Box& box, const Slice& slice) const {
-    return slice.of_map(problem_.levels[box.place.level].map, box.place.image);
+  // In a ring of that shape, or without one, in place.
+  Source open(const Box& box, const Slice& slice, const RingShape* shape) {
+    const Array& array = problem_.levels[box.place.level].map;
+    const View map = slice.of_map(array, box.place.image);
+    const Planes planes = planes_of(problem_, slice, array);
+    if (shape) return ring_.open(toolkit_.map, map, *shape, planes);
+    Source source = map.source();
+    source.cell_stride = planes.stride;
+    return source;
   }
 
   template <class Visit>

@@ -11,16 +11,19 @@ constexpr size_t kKeptTapBytes = size_t{16} << 20;
 }  // namespace
 
 template <class W>
-Plan<W>::Plan(const Problem& problem, Threads threads) : problem_(problem) {
-  place_boxes();
-  measure_boxes(threads);
+Plan<W>::Plan(const Problem& problem, Threads threads, int64_t first, bool may_stop)
+    : problem_(problem) {
+  // No more boxes than this can have their taps kept.
+  const int64_t most = kKeptTapBytes / 128;
+  place_boxes(first, std::min(problem.crops.count - first, may_stop ? most : INT64_MAX));
+  measure_boxes(threads, may_stop);
   order_boxes();
 }
 
 template <class W>
-void Plan<W>::place_boxes() {
-  boxes_.reserve(problem_.crops.count);
-  for (int64_t number = 0; number < problem_.crops.count; ++number) {
+void Plan<W>::place_boxes(int64_t first, int64_t count) {
+  boxes_.reserve(count);
+  for (int64_t number = first; number < first + count; ++number) {
     const Placement place = place_box<P>(problem_, number);
     if (place.state == BoxState::Faulty) throw FaultyBox{number};
     boxes_.push_back({number, place, {}, nullptr, {}});
@@ -28,35 +31,39 @@ void Plan<W>::place_boxes() {
 }
 
 template <class W>
-void Plan<W>::measure_boxes(Threads threads) {
-  const int64_t count = problem_.crops.count;
+void Plan<W>::measure_boxes(Threads threads, bool may_stop) {
+  const int64_t count = size();
   const int64_t cells = whole(problem_.crops).bottom + whole(problem_.crops).right;
-  const int64_t boxes_per_table = divide_up(1024, cells);
+  const int64_t boxes_per_table = divide_up(512, cells + 8);
   tables_.resize(divide_up(count, boxes_per_table));
   std::atomic<size_t> kept_bytes{0};
+  std::vector<char> skipped(tables_.size());
   const double work = 64.0 * static_cast<double>(count) * static_cast<double>(cells);
   run_jobs(threads_for(threads, work), static_cast<int64_t>(tables_.size()), [&] {
     return [&, spare = TapTable<W>()](int64_t job) mutable {
       const int64_t first = job * boxes_per_table, last = std::min(first + boxes_per_table, count);
-      TapTable<W>& table = tables_[job];
-      for (int64_t number = first; number < last; ++number) {
-        Box& box = boxes_[number];
-        if (box.place.state != BoxState::Live) continue;
+      const size_t others = kept_bytes.load(std::memory_order_relaxed);
+      if ((skipped[job] = may_stop && job > 0 && others >= kKeptTapBytes)) return;
+      TapTable<W> table;  // in `tables_`, it would share a cache line with another thread's
+      for (Box* box = &boxes_[first]; box != boxes_.data() + last; ++box) {
+        if (box->place.state != BoxState::Live) continue;
         if (!has(problem_, kSeparable)) {
-          box.footprint = point_footprint<P>(problem_, number, box.place.level);
-        } else if (kept_bytes.load(std::memory_order_relaxed) < kKeptTapBytes) {
-          const size_t before = table.bytes();
-          if (before == 0) table.reserve(problem_, last - number);
-          box.entry = table.add(problem_, number, box.place.level, box.footprint);
-          box.table = &table;
-          if (table.bytes() > before) kept_bytes += table.bytes() - before;
+          box->footprint = point_footprint<P>(problem_, box->number, box->place.level);
+        } else if (others + table.bytes() < kKeptTapBytes) {
+          if (table.bytes() == 0) table.reserve(problem_, boxes_.data() + last - box);
+          box->entry = table.add(problem_, box->number, box->place.level, box->footprint);
+          box->table = &tables_[job];
         } else {
           spare.clear();
-          spare.add(problem_, number, box.place.level, box.footprint);
+          spare.add(problem_, box->number, box->place.level, box->footprint);
         }
       }
+      kept_bytes += table.reserved_bytes();
+      tables_[job] = std::move(table);
     };
   });
+  const int64_t done = std::find(skipped.begin(), skipped.end(), true) - skipped.begin();
+  boxes_.resize(std::min(done * boxes_per_table, count));
 }
 
 template <class W>
@@ -91,6 +98,15 @@ BoxTaps<W> Plan<W>::taps(const Box& box, TapTable<W>& spare) const {
   Footprint footprint;
   spare.clear();
   const auto entry = spare.add(problem_, box.number, box.place.level, footprint);
+  return spare[entry];
+}
+
+template <class W>
+BoxTaps<W> Plan<W>::taps(const Box& box, const Rect& cells, const Rect& pixels,
+                         TapTable<W>& spare) const {
+  if (box.table && !box.footprint.is_long) return (*box.table)[box.entry];
+  spare.clear();
+  const auto entry = spare.add_part(problem_, box.number, box.place.level, cells, pixels);
   return spare[entry];
 }
 

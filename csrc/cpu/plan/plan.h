@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cpu/plan/tap_table.h"
+#include "cpu/plan/points.h"
 
 namespace roi_ops::cpu {
 
@@ -33,10 +33,18 @@ class Plan {
     }
   };
 
-  Plan(const Problem& problem, Threads threads);
+  // Of all boxes.
+  Plan(const Problem& problem, Threads threads) : Plan(problem, threads, 0, false) {}
+
+  // Of the boxes from `first` on; if it `may_stop`, only of as many as it can keep the taps of.
+  Plan(const Problem& problem, Threads threads, int64_t first, bool may_stop);
+  int64_t size() const { return static_cast<int64_t>(boxes_.size()); }
 
   // A box's taps, worked out again in `spare` if they were not kept. Boxes on points have none.
   BoxTaps<W> taps(const Box& box, TapTable<W>& spare) const;
+
+  // The same for a caller that needs only some cells and pixels. A volume's depth is always folded.
+  BoxTaps<W> taps(const Box& box, const Rect& cells, const Rect& pixels, TapTable<W>& spare) const;
 
   // The boxes that weigh a pixel, by level, image, band, left column and number.
   Range live() const { return {order_.data(), order_.data() + live_count_}; }
@@ -47,8 +55,8 @@ class Plan {
   double work() const { return work_; }
 
  private:
-  void place_boxes();
-  void measure_boxes(Threads threads);
+  void place_boxes(int64_t first, int64_t count);
+  void measure_boxes(Threads threads, bool may_stop);
   void order_boxes();
 
   const Problem& problem_;

@@ -1,9 +1,6 @@
 // The geometry of boxes, laid out for the vector kernels.
 #pragma once
 
-#include <utility>
-#include <vector>
-
 #include "cpu/plan/views.h"
 #include "geometry/box.h"
 
@@ -29,11 +26,17 @@ struct Weight<Slopes<P>> {
   }
 };
 
+// A float32 sum of more equal terms than this, one after the other, would lose digits.
+constexpr int kLongestRun = 256;
+
 // What a box reads.
 struct Footprint {
   Rect rect;     // empty if nothing
   float pixels;  // in the box's own part of the map; in a volume, fewer than in `rect`
   float taps;    // summed over its cells
+  // Its cells have very many taps. A sum's depth is then not folded into its rows, as the pairs
+  // would outgrow the map.
+  bool is_long;
 };
 
 template <class W>
@@ -44,20 +47,17 @@ class TapTable {
     int64_t depth, rows, columns;
   };
 
-  void clear() {
-    starts_.clear();
-    taps_.clear();
-  }
+  void clear() { start_count_ = tap_count_ = 0; }
 
-  size_t bytes() const {
-    return starts_.capacity() * sizeof(int64_t) + taps_.capacity() * sizeof(Tap<W>);
-  }
+  size_t bytes() const { return start_count_ * sizeof(int64_t) + tap_count_ * sizeof(Tap<W>); }
+
+  size_t reserved_bytes() const { return starts_.bytes() + taps_.bytes(); }
 
   void reserve(const Problem& problem, int64_t boxes) {
     const int* side = problem.crops.side;
-    const size_t cells = boxes * (side[kDepth] + side[kHeight] + side[kWidth] + 3);
-    starts_.reserve(cells);
-    taps_.reserve(3 * cells);
+    const int64_t cells = boxes * (side[kDepth] + side[kHeight] + side[kWidth] + 3);
+    starts_.keep_and_grow(start_count_, cells);
+    taps_.keep_and_grow(tap_count_, 3 * cells);
   }
 
   // Valid until the next add.
@@ -67,113 +67,164 @@ class TapTable {
   }
 
   Entry add(const Problem& problem, int64_t box, int level, Footprint& footprint) {
-    int64_t first[3];
-    Span spans[3];
-    footprint.pixels = footprint.taps = 1;
+    const Array& map = problem.levels[level].map;
+    AxisSummary axes[3];
+    for (int axis = 0; axis < 3; ++axis)
+      axes[axis] = add_axis(problem, box, level, axis, {0, problem.crops.side[axis]}, kAllPixels);
+    footprint = footprint_of(axes, problem, map.side[kHeight]);
+    return entry_of(axes, problem, whole(problem.crops), map.side[kHeight], !footprint.is_long);
+  }
+
+  // Only for `cells`. Pixels beyond the slices, rows and columns that hold `pixels` are left out.
+  Entry add_part(const Problem& problem, int64_t box, int level, const Rect& cells,
+                 const Rect& pixels) {
+    const int height = problem.levels[level].map.side[kHeight];
+    AxisSummary axes[3];
     for (int axis = 0; axis < 3; ++axis) {
-      first[axis] = static_cast<int64_t>(starts_.size());
-      const size_t taps_before = taps_.size();
-      spans[axis] =
-          add_axis(problem, box_axis<N>(problem, box, level, axis), problem.crops.side[axis]);
-      footprint.pixels *= static_cast<float>(std::max(spans[axis].end - spans[axis].begin, 0));
-      footprint.taps *= static_cast<float>(taps_.size() - taps_before);
+      axes[axis] =
+          add_axis(problem, box, level, axis, span_on(axis, cells, problem.crops.side[kHeight]),
+                   span_on(axis, pixels, height));
     }
-    const int64_t height = problem.levels[level].map.side[kHeight];
-    footprint.rect = {spans[kDepth].begin * height + spans[kHeight].begin,
-                      (spans[kDepth].end - 1) * height + spans[kHeight].end, spans[kWidth].begin,
-                      spans[kWidth].end};
-    if (footprint.pixels == 0) footprint.rect = {};
-    Entry entry{first[kDepth], first[kHeight], first[kWidth]};
-    if (problem.dims == 3 && problem.mode != Mode::Max)
-      fold_depth_into_rows(entry, problem, height);
-    return entry;
+    return entry_of(axes, problem, cells, height, true);
   }
 
  private:
   using N = typename Weight<W>::Number;
+  static constexpr Span kAllPixels{0, kMaxMapSide};
 
-  Span add_axis(const Problem& problem, const Axis<N> axis, int cells) {
-    Span span{axis.length, 0};
-    const auto weighs = [&](int pixel, N) { span.include(pixel); };
-    const auto append = [&](int pixel, N weight) {
-      Tap<W>& tap =
-          taps_.emplace_back();  // a temporary would be read back wider than it was written
-      tap.index = pixel;
-      tap.weight = Weight<W>::from(weight);
+  struct AxisSummary {
+    int64_t first_start, taps, longest_run;
+    Span pixels;
+  };
+
+  static Span span_on(int axis, const Rect& rect, int height) {
+    if (axis == kWidth) return columns_of(rect);
+    const int64_t first = rect.top / height, last = (rect.bottom - 1) / height;
+    if (axis == kDepth) return {static_cast<int>(first), static_cast<int>(last + 1)};
+    if (first < last) return {0, height};
+    return rows_of({rect.top - first * height, rect.bottom - first * height, 0, 0});
+  }
+
+  static Footprint footprint_of(const AxisSummary* axes, const Problem& problem, int64_t height) {
+    constexpr int64_t kFewPairs = 1 << 18, kFewPairsInARow = 16;
+    const AxisSummary &z = axes[kDepth], &y = axes[kHeight], &x = axes[kWidth];
+    Footprint footprint{{}, 1, 1, false};
+    for (const AxisSummary& axis : {z, y, x}) {
+      footprint.pixels *= static_cast<float>(std::max(axis.pixels.end - axis.pixels.begin, 0));
+      footprint.taps *= static_cast<float>(axis.taps);
+    }
+    if (footprint.pixels > 0) {
+      footprint.rect = {z.pixels.begin * height + y.pixels.begin,
+                        (z.pixels.end - 1) * height + y.pixels.end, x.pixels.begin, x.pixels.end};
+    }
+    const int64_t most_pairs = std::max(kFewPairs, kFewPairsInARow * whole(problem.crops).bottom);
+    footprint.is_long = std::max(z.longest_run * y.longest_run, x.longest_run) > kLongestRun ||
+                        (problem.dims == 3 && 1.0 * z.taps * y.taps > most_pairs);
+    return footprint;
+  }
+
+  Entry entry_of(const AxisSummary* axes, const Problem& problem, const Rect& cells, int height,
+                 bool folds) {
+    Entry entry{axes[kDepth].first_start, axes[kHeight].first_start, axes[kWidth].first_start};
+    if (folds && problem.dims == 3 && problem.mode != Mode::Max)
+      entry.rows = fold_depth_into_rows(entry, problem.crops, cells, height);
+    return entry;
+  }
+
+  // Room for the runs of so many cells; those that are not wanted stay unwritten.
+  int64_t add_starts(int64_t cells) {
+    starts_.keep_and_grow(start_count_, cells + 1);
+    start_count_ += cells + 1;
+    return start_count_ - (cells + 1);
+  }
+
+  AxisSummary add_axis(const Problem& problem, int64_t box, int level, int which, Span cells,
+                       Span pixels) {
+    const Axis<N> axis = box_axis<N>(problem, box, level, which);
+    AxisSummary summary{add_starts(problem.crops.side[which]), 0, 0, {axis.length, 0}};
+    // With the commonest spacings as constants, the compiler takes their choice out of the loop.
+    const auto add_as = [&](Spacing spacing, Real<N> samples, bool of_maximum) ROI_INLINE_LAMBDA {
+      Axis<N> known = axis;
+      known.spacing = spacing;
+      known.samples = samples;
+      add_cells(known, cells, pixels, of_maximum, summary);
     };
-    for (int cell = 0; cell < cells; ++cell) {
-      starts_.push_back(static_cast<int64_t>(taps_.size()));
-      if (problem.mode != Mode::Max) {
-        for_each_tap(axis, cell, [&](int pixel, N weight) {
-          append(pixel, weight);
-          weighs(pixel, weight);
+    const bool sums = problem.mode != Mode::Max;
+    if (sums && axis.spacing == Spacing::Bins && axis.samples == 2) {
+      add_as(Spacing::Bins, 2, false);
+    } else if (sums && axis.spacing == Spacing::Even) {
+      add_as(Spacing::Even, 1, false);
+    } else if (sums && axis.spacing == Spacing::Filtered) {
+      add_as(Spacing::Filtered, axis.samples, false);
+    } else {
+      add_as(axis.spacing, axis.samples, !sums);
+    }
+    return summary;
+  }
+
+  ROI_INLINE void add_cells(const Axis<N> axis, Span cells, Span wanted, bool of_maximum,
+                            AxisSummary& summary) {
+    int64_t* const starts = starts_.data() + summary.first_start;
+    int64_t count = tap_count_, longest = 0;
+    Span pixels = summary.pixels;
+    for (int cell = cells.begin; cell < cells.end; ++cell) {
+      const auto run = cell_run(axis, cell, wanted);
+      starts[cell] = count;
+      taps_.keep_and_grow(count,
+                          std::min<int64_t>(2 * run.count, std::max(run.count, axis.length) + 2));
+      Tap<W>*const first = taps_.data() + count, *end = first;
+      const auto append = [&](int pixel, N weight) {
+        end->index = pixel;
+        end->weight = Weight<W>::from(weight);
+        ++end;
+      };
+      if (!of_maximum) {
+        for_each_tap(axis, cell, run, [&](int pixel, N weight) {
+          if (pixel >= wanted.begin && pixel < wanted.end) append(pixel, weight);
         });
+        if (end != first) {
+          pixels.begin = std::min(pixels.begin, static_cast<int>(first->index));
+          pixels.end = std::max(pixels.end, static_cast<int>(end[-1].index) + 1);
+        }
       } else if constexpr (std::is_floating_point_v<N>) {
-        const Run<N> run = cell_run(axis, cell);
         for (int i = 0; i < run.count; ++i) {
           const auto sample = sample_from(position_of(sample_at(axis, cell, run, i)), axis.length);
           append(sample.inside ? sample.pixel : -1, sample.fraction);
-          for_each_tap(sample, axis.length, weighs);
+          for_each_tap(sample, axis.length, [&](int pixel, N) { pixels.include(pixel); });
+        }
+      }
+      longest = std::max<int64_t>(longest, end - first);
+      count += end - first;
+    }
+    starts[cells.end] = count;
+    summary = {summary.first_start, count - tap_count_, longest, pixels};
+    tap_count_ = count;
+  }
+
+  int64_t fold_depth_into_rows(const Entry& entry, const Array& crops, const Rect& cells,
+                               int64_t height) {
+    const int64_t first = add_starts(whole(crops).bottom);
+    int64_t* const starts = starts_.data();
+    for (int64_t row = cells.top; row < cells.bottom; ++row) {
+      const int64_t *z = starts + entry.depth + row / crops.side[kHeight],
+                    *y = starts + entry.rows + row % crops.side[kHeight];
+      starts[first + row] = tap_count_;
+      taps_.keep_and_grow(tap_count_, (z[1] - z[0]) * (y[1] - y[0]));
+      Tap<W>* const taps = taps_.data();
+      for (int64_t d = z[0]; d < z[1]; ++d) {
+        for (int64_t r = y[0]; r < y[1]; ++r) {
+          taps[tap_count_++] = {taps[d].index * height + taps[r].index,
+                                Weight<W>::product(taps[d].weight, taps[r].weight)};
         }
       }
     }
-    starts_.push_back(static_cast<int64_t>(taps_.size()));
-    return span;
+    starts[first + cells.bottom] = tap_count_;
+    return first;
   }
 
-  void fold_depth_into_rows(Entry& entry, const Problem& problem, int64_t height) {
-    const int64_t first = static_cast<int64_t>(starts_.size());
-    for (int64_t z = entry.depth; z < entry.depth + problem.crops.side[kDepth]; ++z) {
-      for (int64_t y = entry.rows; y < entry.rows + problem.crops.side[kHeight]; ++y) {
-        starts_.push_back(static_cast<int64_t>(taps_.size()));
-        for (int64_t d = starts_[z]; d < starts_[z + 1]; ++d) {
-          for (int64_t r = starts_[y]; r < starts_[y + 1]; ++r) {
-            taps_.push_back({taps_[d].index * height + taps_[r].index,
-                             Weight<W>::product(taps_[d].weight, taps_[r].weight)});
-          }
-        }
-      }
-    }
-    starts_.push_back(static_cast<int64_t>(taps_.size()));
-    entry.rows = first;
-  }
-
-  std::vector<int64_t> starts_;
-  std::vector<Tap<W>> taps_;
+  Growing<int64_t> starts_;
+  Growing<Tap<W>> taps_;
+  int64_t start_count_ = 0, tap_count_ = 0;
 };
-
-template <class P>
-Footprint point_footprint(const Problem& problem, int64_t box, int level) {
-  const PointBox<P> points = point_box<P>(problem, box, level);
-  const Span rows = span_of(points, true), columns = span_of(points, false);
-  const Rect rect{rows.begin, rows.end, columns.begin, columns.end};
-  const double taps = taps_per_cell(points) * area_of(whole(problem.crops));
-  return {rect, static_cast<float>(area_of(rect)), static_cast<float>(clamped(taps, 0., 1e30))};
-}
-
-// Hands apply(points, count) the taps of the cells of a box on points that fall within `pixels`.
-// They are made on demand, because a large box has more of them than the map has pixels.
-template <class P, class Apply>
-void for_each_batch_of_points(const PointBox<P>& box, const Rect& cells, const Rect pixels,
-                              Apply apply) {
-  constexpr int kBatch = 512;
-  Point<P> points[2 * kBatch];
-  int count = 0, cell = 0;
-  for (int64_t row = cells.top; row < cells.bottom; ++row) {
-    for (int64_t column = cells.left; column < cells.right; ++column, ++cell) {
-      // A cell is cut at the same places whatever came before it, so that its sum keeps its bits.
-      int64_t of_cell = 0;
-      for_each_tap(
-          box, static_cast<int>(row), static_cast<int>(column), [&](int y, int x, P weight) {
-            if (y < pixels.top || y >= pixels.bottom || x < pixels.left || x >= pixels.right)
-              return;
-            points[count++] = {cell, y, x, weight};
-            if (++of_cell % kBatch == 0) apply(points, std::exchange(count, 0));
-          });
-      if (count >= kBatch) apply(points, std::exchange(count, 0));
-    }
-  }
-  if (count > 0) apply(points, count);
-}
 
 }  // namespace roi_ops::cpu

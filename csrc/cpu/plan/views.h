@@ -1,10 +1,10 @@
-// Addresses parts of a Problem's tensors for the kernels, and holds scratch.
+// Addresses parts of a Problem's tensors for the kernels.
 #pragma once
 
-#include <memory>
 #include <type_traits>
 
 #include "cpu/plan/jobs.h"
+#include "cpu/plan/memory.h"
 #include "geometry/winners.h"
 
 namespace roi_ops::cpu {
@@ -19,6 +19,13 @@ constexpr int64_t kBandRows = 16;
 inline int64_t height_of(const Rect& rect) { return rect.bottom - rect.top; }
 inline int64_t width_of(const Rect& rect) { return rect.right - rect.left; }
 inline int64_t area_of(const Rect& rect) { return height_of(rect) * width_of(rect); }
+
+inline Span rows_of(const Rect& rect) {
+  return {static_cast<int>(rect.top), static_cast<int>(rect.bottom)};
+}
+inline Span columns_of(const Rect& rect) {
+  return {static_cast<int>(rect.left), static_cast<int>(rect.right)};
+}
 
 inline bool overlap(const Rect& a, const Rect& b) {
   return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
@@ -83,7 +90,8 @@ struct View {
             column_stride,
             channel_stride,
             static_cast<int>(channels),
-            false};
+            false,
+            0};
   }
 
   // Exact where the rect is all of some planes, or where channels are adjacent.
@@ -173,29 +181,8 @@ void for_each_tile(const Rect& cells, Visit visit) {
   }
 }
 
-// Uninitialised, cache-aligned memory that grows on demand and then forgets its contents.
-template <class P>
-class Scratch {
- public:
-  P* get(int64_t count) {
-    if (count > capacity_) {
-      storage_.reset();
-      capacity_ = 0;
-      storage_.reset(new P[static_cast<size_t>(count) + kAlignment / sizeof(P)]);
-      capacity_ = count;
-    }
-    const uintptr_t address = reinterpret_cast<uintptr_t>(storage_.get());
-    return storage_.get() + (0 - address) % kAlignment / sizeof(P);
-  }
-
- private:
-  static constexpr size_t kAlignment = 64;
-  std::unique_ptr<P[]> storage_;
-  int64_t capacity_ = 0;
-};
-
 // The channels, and the cells of every box, that a kernel handles at once. A position-sensitive
-// slice is a single cell, because each cell reads channels of its own.
+// slice is a few cells of one row, because each cell reads channels of its own.
 struct Slice {
   int64_t first, channels;
   Rect cells;
@@ -216,22 +203,27 @@ inline Candidates candidates_of(const Problem& problem) {
           winners_are_numbers(problem) ? problem.levels[0].map.side[kWidth] : 0};
 }
 
-inline int64_t slice_count(const Problem& problem) {
-  const bool by_cell = problem.mode == Mode::PositionSensitive;
-  return divide_up(problem.crops.channels, kTileChannels) *
-         (by_cell ? area_of(whole(problem.crops)) : 1);
+// `together` is the most cells in a position-sensitive slice.
+inline int64_t slices_in_a_row(const Problem& problem, int together) {
+  return divide_up(problem.crops.side[kWidth], together);
 }
 
-inline Slice slice_at(const Problem& problem, int64_t index) {
+inline int64_t slice_count(const Problem& problem, int together) {
   const bool by_cell = problem.mode == Mode::PositionSensitive;
+  return divide_up(problem.crops.channels, kTileChannels) *
+         (by_cell ? problem.crops.side[kHeight] * slices_in_a_row(problem, together) : 1);
+}
+
+inline Slice slice_at(const Problem& problem, int64_t index, int together) {
   Rect cells = whole(problem.crops);
-  const int64_t step = by_cell ? area_of(cells) : 1;
-  int64_t cell = 0;
-  if (by_cell) {
-    cell = index % step;
-    index /= step;
-    cells = {cell / cells.right, cell / cells.right + 1, cell % cells.right,
-             cell % cells.right + 1};
+  int64_t step = 1, cell = 0;
+  if (problem.mode == Mode::PositionSensitive) {
+    const int64_t across = slices_in_a_row(problem, together);
+    const int64_t row = index / across % cells.bottom, left = index % across * together;
+    step = area_of(cells);
+    cell = row * cells.right + left;
+    index /= across * cells.bottom;
+    cells = {row, row + 1, left, std::min(left + together, cells.right)};
   }
   const int64_t first = index * kTileChannels;
   return {first, std::min<int64_t>(kTileChannels, problem.crops.channels - first), cells,

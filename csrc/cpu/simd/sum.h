@@ -7,13 +7,15 @@
 namespace roi_ops::cpu::ROI_ISA {
 
 template <class Reader, class Blend, class P>
-void sum_row(const Reader read, const Blend blend, int64_t column_stride, const Runs<P> columns,
-             int64_t left, int64_t right, P fill, P* out, int pitch,
+void sum_row(Reader read, const Blend blend, int64_t column_stride, int64_t cell_stride,
+             const Runs<P> columns, int64_t left, int64_t right, P fill, P* out, int pitch,
              const Destination destination) {
   using Value = typename Reader::Value;
+  const auto* const data = read.data;
   const Tap<P>* tap = columns.taps + columns.starts[left];
   for (int64_t cell = left; cell < right; ++cell, out += pitch) {
     const Tap<P>* end = columns.taps + columns.starts[cell + 1];
+    read.data = data + (cell - left) * cell_stride;
     const int64_t ahead = (cell - left) * destination.bytes_per_cell;
     for (size_t line = 0; line < sizeof(Value); line += kCacheLine)
       prefetch(destination.data, ahead + line);
@@ -42,8 +44,8 @@ void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill
         continue;
       }
       with_row_blend<kFixesRows>(source, taps.rows, row, [&](const auto& blend) {
-        sum_row(read, blend, source.column_stride, taps.columns, cells.left, cells.right, fill, out,
-                pitch,
+        sum_row(read, blend, source.column_stride, source.cell_stride, taps.columns, cells.left,
+                cells.right, fill, out, pitch,
                 {destination.data + (row - cells.top) * width * destination.bytes_per_cell +
                      lane * sizeof(P),
                  destination.bytes_per_cell});
