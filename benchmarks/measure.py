@@ -52,10 +52,12 @@ def _page_faults() -> int:
 
 def _warm_up(task: Task, device: str) -> float:
     """Repeats a task until the heap stops growing, and returns its seconds."""
-    for _ in range(8 if "MALLOC_MMAP_MAX_" in os.environ else 2):
+    quiet = 0
+    for _ in range(16 if "MALLOC_MMAP_MAX_" in os.environ else 2):
         before = _page_faults()
         seconds = seconds_per_call(task, 1, device)
-        if _page_faults() == before:
+        quiet = quiet + 1 if _page_faults() == before else 0
+        if quiet >= (3 if seconds < 0.4 else 1):  # one call may fit a hole that the next does not
             break
     return seconds
 

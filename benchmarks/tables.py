@@ -6,6 +6,7 @@ import os
 import torch
 
 from . import measure, reports
+from .growth import growth
 from .models import models
 from .portable import portable
 from .replays import replays
@@ -19,6 +20,7 @@ TABLES = {
         reports.formats,
         replays,
         sweep,
+        growth,
         models,
         portable,
     )

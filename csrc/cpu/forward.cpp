@@ -1,6 +1,7 @@
 // The forward pass.
 #include "cpu/paths/line_forward.h"
 #include "cpu/paths/long_sums.h"
+#include "cpu/paths/streamer.h"
 #include "cpu/paths/sweep.h"
 #include "cpu/paths/warp_forward.h"
 
@@ -18,7 +19,8 @@ class Forward {
         sweeper_(problem, plan, toolkit),
         lines_(problem, toolkit),
         long_sums_(problem, toolkit),
-        warps_(problem, toolkit) {}
+        warps_(problem, toolkit),
+        streamer_(problem, toolkit) {}
 
   void run(const Sweep<P>& sweep) {
     const auto visit = [this](const auto& step) { write_tile(step); };
@@ -33,6 +35,7 @@ class Forward {
         if (!lines_.try_write(sweep, *box, taps)) sweeper_.run_alone(sweep, *box, taps, visit);
       }
     }
+    streamer_.finish();
   }
 
   void fill_idle(const Box& box) const {
@@ -50,18 +53,24 @@ class Forward {
     const auto& [box, next, taps, slice, cells, source, kernels] = step;
     const View out = slice.of_crops(problem_.crops, box.number);
     const int64_t size = area_of(cells) * pitch_for(slice.channels);
+    const bool streams = streamer_.suits(out, cells);
     const bool locates = problem_.winners[kWidth].data;
     P* tile = tile_.get(locates ? 4 * size : size);
     if (!has(problem_, kSeparable)) {
       sum_points(step, tile, size);
     } else if (problem_.mode != Mode::Max) {
-      kernels.sum(source, taps, cells, static_cast<P>(problem_.fill), tile, out.destination(cells));
+      kernels.sum(source, taps, cells, static_cast<P>(problem_.fill), tile,
+                  streams ? Destination{out.data, 0} : out.destination(cells));
     } else {
       kernels.maximum(source, taps, cells, candidates_of(problem_), tile,
                       locates ? tile + size : nullptr);
     }
     convert_tile(problem_, tile, size);
-    store_tile(toolkit_.crops, tile, out, cells);
+    if (streams) {
+      streamer_.store(tile, out);
+    } else {
+      store_tile(toolkit_.crops, tile, out, cells);
+    }
     for (int axis = 0; axis < 3; ++axis) {
       if (!problem_.winners[axis].data) continue;
       store_tile(toolkit_.scratch, tile + (axis + 1) * size,
@@ -92,6 +101,7 @@ class Forward {
   LineForward<P> lines_;
   LongSums<P> long_sums_;
   WarpForward<P> warps_;
+  Streamer<P> streamer_;
   Scratch<P> tile_;
 };
 

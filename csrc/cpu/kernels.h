@@ -90,6 +90,7 @@ struct Sink {
   P* data;
   Rect window;
   int pitch;
+  int64_t cell_stride;  // position-sensitive: each cell of a row has a window of its own
 };
 
 // What a maximum is taken over.
@@ -144,6 +145,9 @@ struct Kernels {
 
   void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
   void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);
+  // `numbers` is a tile of whole pixels, and the window is as wide as the map. The sink has a spare
+  // pixel after its window, which takes what lies outside.
+  void (*spread_to_numbers)(const P* tile, const P* numbers, int64_t size, const Sink<P>&);
   // The horizontal half of `spread`, into a line of bundles that begins at column `left`.
   void (*spread_columns)(const P* tile, int pitch, const Runs<P>& columns, int64_t cells, P* line,
                          int64_t left, int64_t column_stride);
@@ -151,6 +155,9 @@ struct Kernels {
 };
 
 struct InstructionSet {
+  // Copies without first fetching what it overwrites, where the processor can. Null if not.
+  void (*stream)(const char* from, char* to, int64_t bytes);
+  void (*end_streams)();
   Kernels<float> single;
   Kernels<double> twice;
 };

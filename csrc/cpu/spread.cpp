@@ -2,6 +2,7 @@
 // scratch, visiting the boxes in the plan's order, and writes it once. So there are no atomics,
 // half types are summed in float32, and the bits do not depend on the windows or the thread count.
 #include "cpu/paths/lines.h"
+#include "cpu/paths/winners.h"
 #include "cpu/plan/plan.h"
 
 namespace roi_ops::cpu {
@@ -25,12 +26,13 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int threads) 
   const Rect all = whole(map);
   Windows cut{};
   cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
-  cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem, 1);
+  cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem);
   cut.columns = cut.by_lines ? all.right : std::min(all.right, kMaxColumns);
   cut.across = divide_up(all.right, cut.columns);
   const int64_t pitch =
-      cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0, 1).channels);
-  const int64_t row_bytes = cut.columns * pitch * int64_t{sizeof(P)};
+      cut.by_lines ? channels_per_line(map) : pitch_for(slice_at(problem, 0).channels);
+  const int64_t row_bytes =
+      plane_count(problem, slice_at(problem, 0)) * cut.columns * pitch * int64_t{sizeof(P)};
   const int64_t rows =
       std::clamp(kFewestRows, kWindowBytes / row_bytes, kMaxWindowBytes / row_bytes);
   const int64_t jobs_per_band = map.count * cut.slices * cut.across;
@@ -78,13 +80,13 @@ class Spreader {
     const int64_t together = channels_per_line(map);
     const Slice slice =
         cut.by_lines ? Slice{index * together, together, whole(problem_.crops), index * together, 1}
-                     : slice_at(problem_, index, 1);
-    write_window(plan_.live_on(level, image), slice, slice.of_map(map, image), rect, cut.by_lines);
+                     : slice_at(problem_, index);
+    write_window(plan_.live_on(level, image), slice, map, image, rect, cut.by_lines);
   }
 
  private:
-  void write_window(const typename Plan<P>::Range& boxes, const Slice& slice, const View& out,
-                    const Rect& window, bool by_lines) {
+  void write_window(const typename Plan<P>::Range& boxes, const Slice& slice, const Array& map,
+                    int64_t image, const Rect& window, bool by_lines) {
     Rect touched{window.bottom, window.top, window.left, window.right};
     visitors_.clear();
     for (const Box* box : boxes) {
@@ -95,13 +97,19 @@ class Spreader {
       touched.bottom = std::max(touched.bottom, std::min(rect.bottom, window.bottom));
       visitors_.push_back(box);
     }
-    if (visitors_.empty()) return fill(toolkit_.map, P(0), out, window);
-    fill(toolkit_.map, P(0), out, {window.top, touched.top, window.left, window.right});
-    fill(toolkit_.map, P(0), out, {touched.bottom, window.bottom, window.left, window.right});
+    if (visitors_.empty()) touched.bottom = touched.top;
+    const int64_t planes = plane_count(problem_, slice);
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      const View out = slice.of_map(map, image, plane);
+      fill(toolkit_.map, P(0), out, {window.top, touched.top, window.left, window.right});
+      fill(toolkit_.map, P(0), out, {touched.bottom, window.bottom, window.left, window.right});
+    }
+    if (visitors_.empty()) return;
 
     const int pitch = by_lines ? static_cast<int>(slice.channels) : pitch_for(slice.channels);
-    const Sink<P> sink{sums_.get(area_of(touched) * pitch), touched, pitch};
-    std::fill_n(sink.data, area_of(touched) * pitch, P(0));
+    const int64_t size = (area_of(touched) + 1) * pitch;  // with the spare pixel
+    const Sink<P> sink{sums_.get(planes * size), touched, pitch, planes > 1 ? size : 0};
+    std::fill_n(sink.data, planes * size, P(0));
     if (by_lines) {
       for_each_visitor([&](const Box& box) { spread_by_lines(box, slice, sink); });
     } else if (problem_.mode == Mode::Max) {
@@ -111,8 +119,10 @@ class Spreader {
     } else {
       for_each_visitor([&](const Box& box) { spread_by_channels(box, slice, sink); });
     }
-    if (!by_lines) return store_tile(toolkit_.map, sink.data, out, touched);
-    out.for_each_strip(touched, [&](const Strip& strip, int64_t before) {
+    for (int64_t plane = 0; plane < planes && !by_lines; ++plane)
+      store_tile(toolkit_.map, sink.data + plane * size, slice.of_map(map, image, plane), touched);
+    if (!by_lines) return;
+    slice.of_map(map, image).for_each_strip(touched, [&](const Strip& strip, int64_t before) {
       toolkit_.map.store_line(
           sink.data + before * pitch,
           {strip.data, 0, strip.pixel_stride / pitch, 1, strip.pixels * pitch, 0});
@@ -140,7 +150,8 @@ class Spreader {
                            int64_t limit, Visit visit) const {
     const bool of_maximum = problem_.mode == Mode::Max;
     const Rect& all = box.footprint.rect;
-    if (all.left < window.left || all.right > window.right) {
+    if ((all.left < window.left || all.right > window.right) &&
+        problem_.mode != Mode::PositionSensitive) {
       const auto misses = [&](int64_t column) {
         const auto [begin, end] = reach_of(taps.columns, column, of_maximum);
         return end <= window.left || begin >= window.right;
@@ -210,53 +221,11 @@ class Spreader {
       load_tile(toolkit_.scratch, slice.of_crops(kept, box.number), cells, winners + axis * size,
                 bytes_between(kept, box.number, next_box_));
     }
-    const auto for_each_element = [&](auto visit) {
-      for (int64_t cell = 0; cell < size; cell += sink.pitch) {
-        for (int64_t lane = 0; lane < slice.channels; ++lane) visit(cell + lane, sink.data + lane);
-      }
-    };
-    const Rect window = sink.window;
-    const int* side = problem_.levels[0].map.side;
-    if (winners_are_numbers(problem_) && width_of(window) == side[kWidth]) {
-      const P first = static_cast<P>(window.top * side[kWidth]),
-              count = static_cast<P>(area_of(window));
-      return for_each_element([=](int64_t at, P* sums) {
-        const P pixel = winners[kWidth * size + at] - first;
-        if (pixel >= 0 && pixel < count)
-          sums[static_cast<int64_t>(pixel) * sink.pitch] += gradient[at];
-      });
+    if (winners_are_numbers(problem_) &&
+        width_of(sink.window) == problem_.levels[0].map.side[kWidth]) {
+      return toolkit_.on_tiles.spread_to_numbers(gradient, winners + kWidth * size, size, sink);
     }
-    const bool planar = problem_.dims == 2 && !winners_are_numbers(problem_);
-    const P top = static_cast<P>(window.top), last_row = static_cast<P>(window.bottom - 1);
-    const P left = static_cast<P>(window.left), last_column = static_cast<P>(window.right - 1);
-    const int64_t pitch = sink.pitch, row_pitch = width_of(window) * pitch;
-    // Most winners have four taps, all in the window.
-    const auto add_to_four = [=](int64_t at, P* sums) {
-      const P y = winners[kHeight * size + at], x = winners[kWidth * size + at];
-      if (!(y > top && y < last_row && x > left && x < last_column)) return false;
-      const int64_t row = static_cast<int64_t>(y), column = static_cast<int64_t>(x);
-      const P down = y - static_cast<P>(row), across = x - static_cast<P>(column);
-      if (down == 0 || across == 0) return false;
-      const P amount = gradient[at];
-      P* const to = sums + (row - window.top) * row_pitch + (column - window.left) * pitch;
-      to[0] += (1 - down) * (1 - across) * amount;
-      to[pitch] += (1 - down) * across * amount;
-      to[row_pitch] += down * (1 - across) * amount;
-      to[row_pitch + pitch] += down * across * amount;
-      return true;
-    };
-    for_each_element([&](int64_t at, P* sums) {
-      if (planar && add_to_four(at, sums)) return;
-      Winner<P> winner;
-      for (int axis = 0; axis < 3; ++axis)
-        winner.position[axis] = problem_.winners[axis].data ? winners[axis * size + at] : 0;
-      for_each_tap(problem_, winner, [&](int z, int y, int x, P weight) {
-        const int64_t row = int64_t{z} * side[kHeight] + y;
-        if (!overlap({row, row + 1, x, x + 1}, window)) return;
-        sums[((row - window.top) * width_of(window) + x - window.left) * sink.pitch] +=
-            weight * gradient[at];
-      });
-    });
+    spread_to_positions(problem_, gradient, winners, size, slice.channels, sink);
   }
 
   // Here the sink's pitch is the number of channels that share a line.

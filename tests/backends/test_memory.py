@@ -70,6 +70,15 @@ def test_no_float_copy_of_a_photo_or_its_crops(cpu_kernels, op):
     assert extra_bytes(lambda: op(photo, boxes, torch.zeros(2), 1500, dtype=torch.uint8)) < 16 * MB
 
 
+def test_a_volumes_taps_do_not_grow_with_its_slices_times_its_rows(cpu_kernels):
+    x = torch.ones(1, 1, 2048, 2048, 1, requires_grad=True)
+    box = torch.tensor([[0.0, 0, 0, 0, 1, 2048, 2048]], requires_grad=True)
+    for size in 1, (256, 256, 1):
+        crops = roi_ops.roi_align_3d(x, box, size, box_grad=True)
+        assert extra_bytes(lambda: roi_ops.roi_align_3d(x, box, size)) < 8 * MB
+        assert extra_bytes(lambda: torch.autograd.grad(crops.sum(), (x, box))[0]) < 24 * MB
+
+
 def test_paste_needs_nothing_beyond_its_output(cpu_kernels):
     masks, boxes = torch.rand(3, 28, 28), torch.tensor([[0.0, 0, 8000, 4000]] * 3)
     assert extra_bytes(lambda: roi_ops.paste_masks(masks, boxes, (4000, 8000))) < 8 * MB

@@ -29,7 +29,11 @@ class LineForward {
     const int64_t rows = whole(problem_.crops).bottom;
     const bool shrinks =
         box.footprint.pixels >= static_cast<float>(kShrink * rows * width_of(footprint));
-    if (map.stride[kWidth] != 1 || map.channel_stride == 1 || !shrinks) return false;
+    // Gathering single pixels costs less than blending many more columns than the cells weigh.
+    const int64_t* starts = taps.columns.starts;
+    const bool dense =
+        2 * width_of(footprint) <= 3 * (starts[problem_.crops.side[kWidth]] - starts[0]);
+    if (map.stride[kWidth] != 1 || map.channel_stride == 1 || !shrinks || !dense) return false;
     for_each_slice(problem_, sweep,
                    [&](const Slice& slice) { write_channels_in_lanes(box, taps, slice); });
     return true;

@@ -39,10 +39,8 @@ bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
   // memory while a lone box's rows miss the cache; a map read in place gains only from much reuse.
   const double relative_cost = read_in_place(problem, (*boxes.first)->place.level) ? 0.125 : 3;
   double cost_alone = 0;
-  for (const auto* box : boxes) {
-    cost_alone +=
-        relative_cost * std::min(box->footprint.pixels, kGatherCost * box->footprint.taps);
-  }
+  for (const auto* box : boxes)
+    cost_alone += relative_cost * std::min(box->footprint.pixels, box->footprint.taps);
   if (problem.mode == Mode::PositionSensitive) {
     cost_alone /= static_cast<double>(area_of(whole(problem.crops)));
   }
@@ -68,7 +66,7 @@ std::vector<Sweep<W>> schedule(const Problem& problem, const Plan<W>& plan, int 
         rules.may_share_ring && worth_sharing_a_ring<typename Plan<W>::P>(problem, group);
     // Splitting a group's boxes packs some rows twice, so a shared ring splits its slices first.
     const int64_t share = divide_up((shares ? divide_up(wanted, 2) : wanted) * group.size(), total);
-    int64_t parts = shares && rules.may_split_a_box ? slice_count(problem, kLanes) : 1;
+    int64_t parts = shares && rules.may_split_a_box ? slice_count(problem) : 1;
     const int64_t ranges = std::min(divide_up(share, parts), group.size());
     if (rules.may_split_a_box) parts = std::max(parts, share / ranges);
     for (int64_t range = 0; range < ranges; ++range) {
@@ -95,9 +93,9 @@ void for_each_in_part(int64_t items, int64_t rows, int64_t part, int64_t parts, 
 
 template <class W, class Visit>
 void for_each_slice(const Problem& problem, const Sweep<W>& sweep, Visit visit) {
-  for_each_in_part(slice_count(problem, kLanes), height_of(slice_at(problem, 0, kLanes).cells),
-                   sweep.part, sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
-                     Slice slice = slice_at(problem, index, kLanes);
+  for_each_in_part(slice_count(problem), height_of(slice_at(problem, 0).cells), sweep.part,
+                   sweep.parts, [&](int64_t index, int64_t top, int64_t bottom) {
+                     Slice slice = slice_at(problem, index);
                      slice.cells.bottom = slice.cells.top + bottom;
                      slice.cells.top += top;
                      visit(slice);

@@ -154,6 +154,8 @@ class TapTable {
       add_as(Spacing::Bins, 2, false);
     } else if (sums && axis.spacing == Spacing::Even) {
       add_as(Spacing::Even, 1, false);
+    } else if (sums && axis.spacing == Spacing::Pixels) {
+      add_as(Spacing::Pixels, 1, false);
     } else if (sums && axis.spacing == Spacing::Filtered) {
       add_as(Spacing::Filtered, axis.samples, false);
     } else {

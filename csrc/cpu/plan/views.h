@@ -119,11 +119,13 @@ struct View {
 // A Problem's kernels, by the tensor that they read or write.
 template <class P>
 struct Toolkit {
+  const InstructionSet& set;
   const Kernels<P>& on_tiles;
   const TensorKernels<P>&map, &crops, &scratch;
 
-  Toolkit(const Problem& problem, const InstructionSet& set)
-      : on_tiles(kernels_of(set)),
+  Toolkit(const Problem& problem, const InstructionSet& chosen)
+      : set(chosen),
+        on_tiles(kernels_of(set)),
         map(on_tiles.of[static_cast<int>(problem.levels[0].map.dtype)]),
         crops(on_tiles.of[static_cast<int>(problem.crops.dtype)]),
         scratch(on_tiles.of[static_cast<int>(sizeof(P) == 4 ? Dtype::Float32 : Dtype::Float64)]) {}
@@ -189,10 +191,14 @@ struct Slice {
   int64_t map_first, map_step;
 
   View of_crops(const Array& crops, int64_t box) const { return {crops, box, first, channels}; }
-  View of_map(const Array& map, int64_t image) const {
-    return {map, image, map_first, channels, map_step};
+  View of_map(const Array& map, int64_t image, int64_t plane = 0) const {
+    return {map, image, map_first + plane, channels, map_step};
   }
 };
+
+inline int64_t plane_count(const Problem& problem, const Slice& slice) {
+  return problem.mode == Mode::PositionSensitive ? width_of(slice.cells) : 1;
+}
 
 inline int64_t bytes_between(const Array& crops, int64_t box, int64_t next_box) {
   return (next_box - box) * crops.count_stride * element_size(crops.dtype);
@@ -203,27 +209,23 @@ inline Candidates candidates_of(const Problem& problem) {
           winners_are_numbers(problem) ? problem.levels[0].map.side[kWidth] : 0};
 }
 
-// `together` is the most cells in a position-sensitive slice.
-inline int64_t slices_in_a_row(const Problem& problem, int together) {
-  return divide_up(problem.crops.side[kWidth], together);
-}
-
-inline int64_t slice_count(const Problem& problem, int together) {
+inline int64_t slice_count(const Problem& problem) {
   const bool by_cell = problem.mode == Mode::PositionSensitive;
   return divide_up(problem.crops.channels, kTileChannels) *
-         (by_cell ? problem.crops.side[kHeight] * slices_in_a_row(problem, together) : 1);
+         (by_cell ? problem.crops.side[kHeight] * divide_up(problem.crops.side[kWidth], kLanes)
+                  : 1);
 }
 
-inline Slice slice_at(const Problem& problem, int64_t index, int together) {
+inline Slice slice_at(const Problem& problem, int64_t index) {
   Rect cells = whole(problem.crops);
   int64_t step = 1, cell = 0;
   if (problem.mode == Mode::PositionSensitive) {
-    const int64_t across = slices_in_a_row(problem, together);
-    const int64_t row = index / across % cells.bottom, left = index % across * together;
+    const int64_t across = divide_up(problem.crops.side[kWidth], kLanes);
+    const int64_t row = index / across % cells.bottom, left = index % across * kLanes;
     step = area_of(cells);
     cell = row * cells.right + left;
     index /= across * cells.bottom;
-    cells = {row, row + 1, left, std::min(left + together, cells.right)};
+    cells = {row, row + 1, left, std::min(left + kLanes, cells.right)};
   }
   const int64_t first = index * kTileChannels;
   return {first, std::min<int64_t>(kTileChannels, problem.crops.channels - first), cells,

@@ -23,6 +23,8 @@ constexpr TensorKernels<double> bytes_from_double() {
 
 // Constant-initialised, so that loading the library runs no instruction of this set.
 constexpr InstructionSet kKernels = {
+    kStream,
+    kEndStreams,
     {{tensor_kernels<float>(),
       {},
       tensor_kernels<Half>(),
@@ -32,11 +34,13 @@ constexpr InstructionSet kKernels = {
       tensor_kernels<uint16_t>()},
      spread<float>,
      spread_points<float>,
+     spread_to_numbers<float>,
      spread_columns<float>,
      add_line<float>},
     {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double(), {}, {}},
      spread<double>,
      spread_points<double>,
+     spread_to_numbers<double>,
      spread_columns<double>,
      add_line<double>}};
 

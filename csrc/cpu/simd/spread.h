@@ -23,7 +23,8 @@ void spread_row(const P* gradient, const Tap<P>* rows, const Runs<P> columns, in
       const int64_t x = tap->index - sink.window.left;
       if (static_cast<uint64_t>(x) >= static_cast<uint64_t>(width)) continue;
       const auto share = value * Vec<P>::all(tap->weight);
-      for (int r = 0; r < kRows; ++r) add_to(row[r] + x * sink.pitch, share, weight[r]);
+      const int64_t at = x * sink.pitch + (cell - left) * sink.cell_stride;
+      for (int r = 0; r < kRows; ++r) add_to(row[r] + at, share, weight[r]);
     }
   }
 }
@@ -32,7 +33,7 @@ template <class P>
 void spread(const P* tile, const BoxTaps<P>& taps, const Rect& cells, const Sink<P>& sink) {
   for_each_bundle<P>(sink.pitch / kLanes, [&](auto count, int lane) {
     constexpr int N = decltype(count)::value;
-    const Sink<P> lanes{sink.data + lane, sink.window, sink.pitch};
+    const Sink<P> lanes{sink.data + lane, sink.window, sink.pitch, sink.cell_stride};
     const P* gradient = tile + lane;
     for (int64_t row = cells.top; row < cells.bottom; ++row) {
       const Tap<P>* tap = taps.rows.taps + taps.rows.starts[row];
@@ -67,6 +68,31 @@ void spread_points(const P* tile, const Point<P>* points, int count, const Sink<
              Vec<P>::all(point.weight));
     }
   });
+}
+
+template <class P>
+void spread_to_numbers(const P* tile, const P* numbers, int64_t size, const Sink<P>& sink) {
+  constexpr int kBlock = 256;
+  const int64_t width = sink.window.right - sink.window.left;
+  const P first = static_cast<P>(sink.window.top * width);
+  const P count = static_cast<P>((sink.window.bottom - sink.window.top) * width);
+  const int pitch = sink.pitch, block = kBlock / pitch * pitch;
+  P* const sums = sink.data;
+  int32_t lanes[kBlock], offsets[kBlock];
+  for (int i = 0; i < block; i += pitch) {
+    for (int lane = 0; lane < pitch; ++lane) lanes[i + lane] = lane;
+  }
+  for (int64_t done = 0; done < size; done += block) {
+    const int rest = static_cast<int>(size - done < block ? size - done : block);
+    for (int i = 0; i < rest; ++i) {
+      const P pixel = numbers[done + i] - first;
+      const bool inside = (pixel >= 0) & (pixel < count);
+      offsets[i] = static_cast<int32_t>(inside ? pixel : count) * pitch + lanes[i];
+    }
+    for (int i = 0; i < rest; i += kLanes) {
+      for (int lane = 0; lane < kLanes; ++lane) sums[offsets[i + lane]] += tile[done + i + lane];
+    }
+  }
 }
 
 template <class P>

@@ -103,6 +103,27 @@ void store_tile(const P* tile, int pitch, const Strip& strip) {
   }
 }
 
+#if defined(ROI_ISA_AVX2)
+inline void stream(const char* from, char* to, int64_t bytes) {
+  int64_t done = static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(to)) % kCacheLine);
+  if (done > bytes) done = bytes;
+  if ((bytes - done) % kCacheLine) prefetch(to, bytes - 1);  // it is only partly written
+  memcpy(to, from, static_cast<size_t>(done));
+  for (; done + kCacheLine <= bytes; done += kCacheLine) {
+    for (int64_t at = done; at < done + kCacheLine; at += sizeof(__m256i)) {
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at),
+                          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at)));
+    }
+  }
+  memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
+}
+inline void end_streams() { _mm_sfence(); }
+constexpr auto kStream = stream;
+constexpr auto kEndStreams = end_streams;
+#else
+constexpr auto kStream = nullptr, kEndStreams = nullptr;
+#endif
+
 template <class T, class P = Sum<T>>
 void store_line(const P* line, const Strip& strip) {
   T* to = static_cast<T*>(strip.data);

@@ -7,7 +7,7 @@ import torch
 
 import roi_ops
 from roi_ops._backends import choice
-from roi_ops._core.conventions import CENTRE_SIZE_ANGLE, TRAITS, Convention, Mode
+from roi_ops._core.conventions import TRAITS, Convention, Mode, coordinate_count
 
 from ... import native_builds
 from ...helpers import assert_matches
@@ -126,7 +126,7 @@ def test_any_scale_writes_only_the_crops(cpu_kernels, scale):
     for convention, (form, flags) in TRAITS.items():
         canvas = torch.full((5, 6, 4, 4), 7.0)
         crops = canvas[1:-1, 1:-1, 1:-1, 1:-1]
-        boxes = torch.randn(3, 5 if form == CENTRE_SIZE_ANGLE else 4)
+        boxes = torch.randn(3, coordinate_count(form, 2))
         changes = {"convention": convention, "scales": [scale] * 2, "crops": crops, "boxes": boxes}
         mode = next(each for each in range(3) if flags >> each & 1)
         maps = [torch.ones(2, 16 if mode == Mode.POSITION_SENSITIVE else 4, 5, 6)]
