@@ -23,8 +23,8 @@ struct CellsByPixel {
     for (int pixel = slot; pixel < kSide; pixel += kSlots) cells[pixel] = {kMaxOutputSide, 0};
   }
 
-  ROI_DEVICE void add(const Axis<P>& geometry, int cell, int origin) {
-    for_each_tap(geometry, cell, cell_run(geometry, cell, {origin, origin + kSide}),
+  ROI_DEVICE void add(int cell, int origin) {
+    for_each_tap(afresh(axis), cell, cell_run(axis, cell, {origin, origin + kSide}),
                  [&](int pixel, P weight) {
                    if (pixel < origin || pixel >= origin + kSide) return;
                    weights[pixel - origin][cell % kSlots] = weight;
@@ -33,19 +33,28 @@ struct CellsByPixel {
                  });
   }
 
+  ROI_DEVICE P weight_in(int cell, int pixel) const {
+    const Run<P> run = cell_run(afresh(axis), cell);
+    P weight = 0;
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < run.count; ++i) {
+      const Sample<P> sample = sample_at(afresh(axis), cell, run, i);
+      const int after = pixel - sample.pixel;
+      weight += sample.weight * (after == 0   ? 1 - sample.fraction
+                                 : after == 1 ? sample.fraction
+                                              : 0);
+    }
+    return weight;
+  }
+
   // Calls visit(cell, weight), in rising order.
   template <class Visit>
   ROI_DEVICE void for_each_cell(int origin, int pixel, Visit visit) const {
-    const Span span = cells[pixel];
+    const Span& span = cells[pixel];
     ROI_KEEP_ROLLED
-    for (int cell = span.begin; cell < span.end; ++cell) {
+    for (int cell = span.begin; cell < afresh(span).end; ++cell) {
       P weight = weights[pixel][cell % kSlots];
-      if (span.end - span.begin > kSlots) {
-        weight = 0;
-        walk_taps(
-            axis, cell, [&](int other, P part) { weight += other == origin + pixel ? part : 0; },
-            [&] { return cell_run(afresh(axis), cell); });
-      }
+      if (span.end - span.begin > kSlots) weight = weight_in(cell, origin + pixel);
       if (weight != 0) visit(cell, weight);
     }
   }
@@ -119,16 +128,15 @@ struct PixelOwnerKernel {
     const int axis = thread_index() % 32 / Table::kSlots, slot = thread_index() % Table::kSlots;
     Table* const table = box >= 0 && axis < 3 ? &shared.tables[thread_index() / 32][axis] : nullptr;
     if (table) table->clear(slot);
+    if (table && slot == 0) table->axis = box_axis<P>(problem, box, level, axis);
     __syncthreads();
     if (table) {
-      const Axis<P> geometry = box_axis<P>(problem, box, level, axis);
-      if (slot == 0) table->axis = geometry;
       const bool by_cell = problem.mode == Mode::PositionSensitive;
       const int begin = by_cell ? own_cell(problem, shared.window, axis) : 0;
       const int end = by_cell ? begin + 1 : problem.crops.side[axis];
       ROI_KEEP_ROLLED
       for (int cell = begin + slot; cell < end; cell += Table::kSlots)
-        table->add(geometry, cell, shared.window.origin[axis]);
+        table->add(cell, shared.window.origin[axis]);
     }
     __syncthreads();
   }

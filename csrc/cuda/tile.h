@@ -165,8 +165,9 @@ struct Tile {
       };
       walk_outer(kDepth, [&](int z, P weight_z) {
         walk_outer(kHeight, [&](int y, P weight_y) {
+          const int64_t row = pixel_offset(array, z, y, 0);
           walk_taps(afresh(memory.axes[kWidth]), item.cell[kWidth], [&](int x, P weight_x) {
-            visit(pixel_offset(array, z, y, x), weight_z * weight_y * weight_x);
+            visit(row + x * array.stride[kWidth], weight_z * weight_y * weight_x);
             afresh(memory);
           });
         });

@@ -30,7 +30,7 @@ struct Axis {
   N start;
   N step;           // from cell to cell; if Pasted, the box's extent
   Real<N> limit;    // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
-  Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: the filter's width
+  Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: 1 / its width
 };
 
 // Pixels [begin, end) of one axis.
@@ -209,6 +209,11 @@ ROI_SHARED Sample<N> precise_sample(const Axis<N>& axis, int cell, Real<N> pixel
 // Filtered: each pixel of the box within a filter's reach of the cell's centre is a sample.
 
 template <class N, class P = Real<N>>
+ROI_SHARED P filter_width(Filter filter, N step) {
+  return filter.antialias && value_of(step) > 1 ? value_of(step) : 1;
+}
+
+template <class N, class P = Real<N>>
 ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
   return value_of(axis.start) + (static_cast<P>(cell) + P(0.5)) * value_of(axis.step);
 }
@@ -218,7 +223,8 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   if (!(value_of(axis.step) > 0 && value_of(axis.step) < P(INFINITY))) return {0, 0};
   const Interpolation kind = axis.filter.interpolation;
   const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
-  const P low = floor(value_of(axis.start)), reach = static_cast<P>(radius_of(kind)) * axis.samples;
+  const P low = floor(value_of(axis.start)), width = filter_width(axis.filter, axis.step);
+  const P reach = static_cast<P>(radius_of(kind)) * width;
   const bool nearest = kind == Interpolation::Nearest;
   const P from =
       nearest ? floor(centre) : clamped<P>(ceil(centre - reach - P(0.5)), low, axis.limit);
@@ -226,7 +232,7 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
   if (nearest || count <= least) return {first, count, 0};
-  const P sum = filter_sum(kind, centre, axis.samples, low, axis.limit);
+  const P sum = filter_sum(kind, centre, width, axis.samples, low, axis.limit);
   return {first, sum > 0 ? count : 0, 1 / sum};
 }
 
@@ -236,13 +242,14 @@ ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, 
   if (run.weight == 0) return {true, pixel, N(0), N(1)};
   const Interpolation kind = axis.filter.interpolation;
   const P centre = filter_centre(axis, cell), at = static_cast<P>(pixel);
+  const P width = filter_width(axis.filter, axis.step);
   // An edge pixel takes the weights of its copies.
   const bool is_first = pixel == 0, is_last = pixel == axis.length - 1;
   const P weight =
       axis.filter.border && (is_first || is_last)
-          ? filter_sum(kind, centre, axis.samples, is_first ? floor(value_of(axis.start)) : at,
-                       is_last ? axis.limit : at + 1)
-          : filter_weight(kind, P(fabs(at + P(0.5) - centre)) / axis.samples, P(kSoftCubic));
+          ? filter_sum(kind, centre, width, axis.samples,
+                       is_first ? floor(value_of(axis.start)) : at, is_last ? axis.limit : at + 1)
+          : filter_weight(kind, P(fabs(at + P(0.5) - centre)) / width, P(kSoftCubic));
   return {true, pixel, N(0), N(weight * run.weight)};
 }
 

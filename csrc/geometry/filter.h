@@ -35,23 +35,22 @@ ROI_SHARED P filter_weight(Interpolation kind, P x, P a) {
   return x < 1 ? inner_cubic(x, a) : x < 2 ? outer_cubic(x, a) : 0;
 }
 
-// Over pixels [from, to), for a filter at `centre` that is stretched by `width`. Between its knots
-// it is a cubic, whose sum over evenly spaced points follows from their mean and variance. So a box
-// of any size takes the same time.
+// Over pixels [from, to), for a filter at `centre` that is stretched by `width`, or 1 / `spacing`.
+// Between its knots it is a cubic, whose sum over evenly spaced points follows from their mean and
+// variance. So a box of any size takes the same time.
 template <class P>
-ROI_SHARED P filter_sum(Interpolation kind, P centre, P width, P from, P to) {
+ROI_SHARED P filter_sum(Interpolation kind, P centre, P width, P spacing, P from, P to) {
   const int radius = radius_of(kind);
   const auto first_after = [&](int knot) {
     return clamped<P>(ceil(centre + static_cast<P>(knot) * width - P(0.5)), from, to);
   };
-  const P spacing = 1 / width;
   P sum = 0, first = first_after(-radius);
   ROI_KEEP_ROLLED
   for (int knot = -radius; knot < radius; ++knot) {
     const P end = first_after(knot + 1), count = end - first, extent = count * spacing;
     const P x = fabs((first + count * P(0.5)) - centre) * spacing;
     const P curvature = radius == 1 ? 0 : knot == -1 || knot == 0 ? 9 * x - 5 : 5 - 3 * x;
-    const P variance = (extent * extent - spacing * spacing) / 12;
+    const P variance = (extent * extent - spacing * spacing) * P(1.0 / 12);
     if (count > 0)
       sum += count * (filter_weight(kind, x, P(kSoftCubic)) + curvature * variance / 2);
     first = end;

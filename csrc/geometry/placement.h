@@ -73,8 +73,13 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> resized_axis(N a, N b, int length, int cells, Filter filter) {
   const N step = (b - a) / static_cast<P>(cells);
-  const P width = filter.antialias && value_of(step) > 1 ? value_of(step) : 1;
-  return {Spacing::Filtered, filter, length, a, step, P(ceil(value_of(b))), width};
+  return {Spacing::Filtered,
+          filter,
+          length,
+          a,
+          step,
+          P(ceil(value_of(b))),
+          1 / filter_width(filter, step)};
 }
 
 template <class N>

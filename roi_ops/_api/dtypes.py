@@ -13,7 +13,7 @@ from . import checks
 
 
 def _written(source: torch.dtype, wanted: torch.dtype) -> torch.dtype:
-    """What the kernels should write. A gradient is summed in it, so it is never the narrower."""
+    """What the kernels should write, where they can do so directly."""
     if wanted.is_floating_point:
         direct = wanted == source or not (source.is_floating_point or wanted == torch.float64)
     else:

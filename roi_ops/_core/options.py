@@ -58,6 +58,7 @@ class Options(NamedTuple):
     interpolation: int = Interpolation.LINEAR  # these three, where the convention leaves them open
     antialias: bool = False
     border: bool = False  # beyond the map lie copies of its edge, not zeros
+    map_dtype: torch.dtype | None = None  # of the gradients to produce, if not that of the crops
 
     def but(self, **changes: Any) -> "Options":
         """`_replace`, in a form that every torch compiles."""
@@ -85,7 +86,7 @@ SCHEMA = (
     "bool channels_last, bool box_grad, bool linear, SymInt[]? map_shapes, "
     "int[]? maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, "
     'str name="op", int winners=0, ScalarType? dtype=None, int interpolation=0, '
-    "bool antialias=False, bool border=False) -> Tensor[]"
+    "bool antialias=False, bool border=False, ScalarType? map_dtype=None) -> Tensor[]"
 )
 
 

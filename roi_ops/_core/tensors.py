@@ -93,6 +93,7 @@ def with_map_layouts(maps: Sequence[Tensor], options: Options) -> Options:
     return options._replace(
         map_shapes=[length for each in maps for length in each.shape],
         maps_channels_last=[1 if is_channels_last(each) else 0 for each in maps],
+        map_dtype=None if options.dtype is None else maps[0].dtype,
     )
 
 
@@ -103,7 +104,8 @@ def map_shapes(options: Options) -> list[Sequence[int]]:
 
 def empty_maps(like: Tensor, options: Options) -> list[Tensor]:
     layouts = zip(map_shapes(options), options.maps_channels_last, strict=True)
-    return [_empty(like, shape, like.dtype, bool(layout)) for shape, layout in layouts]
+    dtype = like.dtype if options.map_dtype is None else options.map_dtype
+    return [_empty(like, shape, dtype, bool(layout)) for shape, layout in layouts]
 
 
 @contextlib.contextmanager

@@ -20,7 +20,10 @@ from .wiring import MaybeTensors, Op, Saved
 
 def _with_zeros(maps: MaybeTensors, like: Tensor, options: Options) -> list[Tensor]:
     shapes = tensors.map_shapes(options)
-    return [like.new_zeros(shape) if each is None else each for each, shape in zip(maps, shapes)]
+    return [
+        like.new_zeros(shape, dtype=options.map_dtype) if each is None else each
+        for each, shape in zip(maps, shapes)
+    ]
 
 
 def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Saved) -> Tensor:

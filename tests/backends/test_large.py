@@ -66,7 +66,9 @@ def test_a_volume_whose_depth_is_not_folded(cpu_kernels, channels):
     def crops(boxes):
         return op(x, boxes, FIRST, (2, 3, 2), box_grad=True)
 
-    assert torch.autograd.gradcheck(crops, boxes.requires_grad_(), 1e-8, 1e-7, fast_mode=True)
+    assert torch.autograd.gradcheck(
+        crops, boxes.requires_grad_(), eps=1e-8, atol=1e-7, fast_mode=True
+    )
 
 
 @some_ops("rotated", "quad", "quad_cubic", "align", "crop", "resized")

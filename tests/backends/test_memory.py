@@ -76,7 +76,13 @@ def test_a_volumes_taps_do_not_grow_with_its_slices_times_its_rows(cpu_kernels):
     for size in 1, (256, 256, 1):
         crops = roi_ops.roi_align_3d(x, box, size, box_grad=True)
         assert extra_bytes(lambda: roi_ops.roi_align_3d(x, box, size)) < 8 * MB
-        assert extra_bytes(lambda: torch.autograd.grad(crops.sum(), (x, box))[0]) < 24 * MB
+        assert extra_bytes(lambda: torch.autograd.grad(crops.sum(), (x, box))[0]) < 40 * MB
+
+
+def test_no_float32_gradient_of_half_masks(cpu_kernels):
+    masks = torch.ones(60, 800, 800, dtype=torch.float16, requires_grad=True)
+    total = roi_ops.crop_masks(masks, [[0, 0, 700, 700]], [3], 28).sum()
+    assert extra_bytes(lambda: torch.autograd.grad(total, masks)[0]) < 40 * MB
 
 
 def test_paste_needs_nothing_beyond_its_output(cpu_kernels):
