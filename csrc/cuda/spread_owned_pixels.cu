@@ -114,11 +114,7 @@ struct PixelOwnerKernel {
     ROI_KEEP_ROLLED
     for (int axis = kHeight; axis <= kWidth && touches; ++axis) {
       const Axis<P> geometry = box_axis<P>(problem, box, level, axis);
-      const int cell = own_cell(problem, window, axis);
-      const auto run = cell_run(geometry, cell, window.span(axis));
-      Span span{kMaxMapSide, 0};
-      walk_taps(geometry, cell, [&](int pixel, P) { span.include(pixel); }, [=] { return run; });
-      touches = window.meets(axis, span);
+      touches = window.meets(axis, span_around_bin(geometry, own_cell(problem, window, axis)));
     }
     return touches;
   }

@@ -80,6 +80,16 @@ ROI_SHARED N bin_start(const Axis<N>& axis, int cell) {
   return axis.start + axis.step * static_cast<Real<N>>(cell);
 }
 
+// Holds every pixel that a cell weighs, if its samples lie within its bin. NaN gives the whole map.
+template <class P>
+ROI_SHARED Span span_around_bin(const Axis<P>& axis, int cell) {
+  const P one = bin_start(axis, cell), other = bin_start(axis, cell + 1);
+  const P slack = P(1.5) + (fabs(axis.start) + fabs(one) + fabs(other)) * P(1e-6);
+  const P length = static_cast<P>(axis.length);
+  return {static_cast<int>(clamped<P>(fmin(one, other) - slack, 0, length)),
+          static_cast<int>(-clamped<P>(-(fmax(one, other) + slack + 1), -length, 0))};
+}
+
 // Even and Nearest: one sample in a cell.
 
 template <class N>
