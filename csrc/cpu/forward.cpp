@@ -3,7 +3,7 @@
 #include "cpu/paths/long_sums.h"
 #include "cpu/paths/streamer.h"
 #include "cpu/paths/sweep.h"
-#include "cpu/paths/warp_forward.h"
+#include "cpu/paths/warps.h"
 
 namespace roi_ops::cpu {
 namespace {

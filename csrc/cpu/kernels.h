@@ -108,8 +108,8 @@ struct Warp {
   const QuadLine<P>* line;
   const P* shares;
   int64_t count;
-  Interpolation interpolation;
-  int map_width;
+  Filter filter;
+  int map_height, map_width;
   P weight;
   bool adds;  // to what the lines hold
 };
@@ -151,6 +151,9 @@ struct Kernels {
   // The horizontal half of `spread`, into a line of bundles that begins at column `left`.
   void (*spread_columns)(const P* tile, int pitch, const Runs<P>& columns, int64_t cells, P* line,
                          int64_t left, int64_t column_stride);
+  // For one block of points. `values` has a block for each of the sink's `pitch` channels, and the
+  // window is as wide as the map.
+  void (*spread_warp)(const P* values, const Warp<P>&, const Sink<P>&);
   void (*add_line)(const P* line, P weight, int64_t count, P* sums);
 };
 

@@ -2,6 +2,7 @@
 // scratch, visiting the boxes in the plan's order, and writes it once. So there are no atomics,
 // half types are summed in float32, and the bits do not depend on the windows or the thread count.
 #include "cpu/paths/lines.h"
+#include "cpu/paths/warps.h"
 #include "cpu/paths/winners.h"
 #include "cpu/plan/plan.h"
 
@@ -25,7 +26,8 @@ Windows cut_into_windows(const Problem& problem, const Array& map, int threads) 
   constexpr int64_t kFewestRows = 16;
   const Rect all = whole(map);
   Windows cut{};
-  cut.by_lines = has_few_channels(problem) && all.right * map.channels <= kMaxLineLength;
+  cut.by_lines =
+      (has_few_channels(problem) || is_warp(problem)) && all.right * map.channels <= kMaxLineLength;
   cut.slices = cut.by_lines ? map.channels / channels_per_line(map) : slice_count(problem);
   cut.columns = cut.by_lines ? all.right : std::min(all.right, kMaxColumns);
   cut.across = divide_up(all.right, cut.columns);
@@ -110,7 +112,11 @@ class Spreader {
     const int64_t size = (area_of(touched) + 1) * pitch;  // with the spare pixel
     const Sink<P> sink{sums_.get(planes * size), touched, pitch, planes > 1 ? size : 0};
     std::fill_n(sink.data, planes * size, P(0));
-    if (by_lines) {
+    if (by_lines && !has(problem_, kSeparable)) {
+      for_each_visitor([&](const Box& box) {
+        spread_quad(problem_, toolkit_, box.number, slice, sink, warps_);
+      });
+    } else if (by_lines) {
       for_each_visitor([&](const Box& box) { spread_by_lines(box, slice, sink); });
     } else if (problem_.mode == Mode::Max) {
       for_each_visitor([&](const Box& box) { spread_to_winners(box, slice, sink); });
@@ -202,7 +208,7 @@ class Spreader {
         toolkit_.on_tiles.spread_points(tile, points, count, sink);
       });
     };
-    for_cells_that_reach(geometry, slice.cells, pixels, visit);
+    for_cells_that_reach(geometry, slice.cells, pixels, 8, 8, visit);
   }
 
   void spread_to_winners(const Box& box, const Slice& slice, const Sink<P>& sink) {
@@ -306,6 +312,7 @@ class Spreader {
   int64_t next_box_ = 0;
   TapTable<P> spare_;
   Scratch<P> sums_;
+  WarpLines<P> warps_;
   LineScratch<P> scratch_;
 };
 

@@ -47,20 +47,20 @@ void for_each_batch_of_points(const PointBox<P>& box, const Rect& cells, const R
 // Calls visit(cells) for the small rects of cells that may weigh `pixels`. Those only prune the
 // search, so a pixel gets its terms in the same order in any window.
 template <class P, class Visit>
-void for_cells_that_reach(const PointBox<P>& box, Rect cells, const Rect& pixels, Visit& visit) {
-  constexpr int64_t kFewCells = 64;
+void for_cells_that_reach(const PointBox<P>& box, Rect cells, const Rect& pixels, int most_rows,
+                          int most_columns, Visit& visit) {
   const Span rows = span_of(box, true, rows_of(cells), columns_of(cells));
   const Span columns = span_of(box, false, rows_of(cells), columns_of(cells));
   if (!overlap({rows.begin, rows.end, columns.begin, columns.end}, pixels)) return;
-  if (area_of(cells) <= kFewCells) return visit(cells);
+  if (height_of(cells) <= most_rows && width_of(cells) <= most_columns) return visit(cells);
   Rect rest = cells;
-  if (height_of(cells) > width_of(cells)) {
+  if (height_of(cells) * most_columns > width_of(cells) * most_rows) {
     rest.top = cells.bottom -= height_of(cells) / 2;
   } else {
     rest.left = cells.right -= width_of(cells) / 2;
   }
-  for_cells_that_reach(box, cells, pixels, visit);
-  for_cells_that_reach(box, rest, pixels, visit);
+  for_cells_that_reach(box, cells, pixels, most_rows, most_columns, visit);
+  for_cells_that_reach(box, rest, pixels, most_rows, most_columns, visit);
 }
 
 }  // namespace roi_ops::cpu

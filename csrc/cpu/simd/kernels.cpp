@@ -36,12 +36,14 @@ constexpr InstructionSet kKernels = {
      spread_points<float>,
      spread_to_numbers<float>,
      spread_columns<float>,
+     spread_warp<float>,
      add_line<float>},
     {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double(), {}, {}},
      spread<double>,
      spread_points<double>,
      spread_to_numbers<double>,
      spread_columns<double>,
+     spread_warp<double>,
      add_line<double>}};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -1,4 +1,5 @@
-// Samples a map of few channels along a line through a quad. Here the lanes are points.
+// Samples a map of few channels along a line through a quad, and the transpose of that.
+// Here the lanes are points.
 #pragma once
 
 #include <type_traits>
@@ -18,13 +19,14 @@ struct Stencils {
 
   // A point whose pixels, and `spare` more to their right, are not all on the map weighs NaN.
   template <bool kNearest>
-  ROI_INLINE void place(const Source& source, const Warp<P>& warp, const P* shares, int spare) {
+  ROI_INLINE void place(const Warp<P>& warp, const P* shares, int64_t down_stride,
+                        int64_t across_stride, int spare) {
     constexpr int kBefore = kTaps / 2 - 1;
     const QuadLine<P> line = *warp.line;
-    const P bottom = static_cast<P>(source.height - kTaps / 2);
+    const P bottom = static_cast<P>(warp.map_height - kTaps / 2);
     const P right = static_cast<P>(warp.map_width - kTaps / 2 - spare), weight = warp.weight;
-    const int32_t row_stride = static_cast<int32_t>(source.row_stride),
-                  column_stride = static_cast<int32_t>(source.column_stride);
+    const int32_t row_stride = static_cast<int32_t>(down_stride),
+                  column_stride = static_cast<int32_t>(across_stride);
     for (int i = 0; i < kPoints; ++i) {
       P y, x;
       line.position(shares[i], y, x);
@@ -76,7 +78,7 @@ void warp_as(const Source& given, const Warp<P>& warp, P* lines, int64_t pitch) 
                         (source.channels == 1 || source.channel_stride == 1);
   for (int64_t done = 0; done < warp.count; done += kPoints) {
     Stencils<P, kTaps> at;
-    at.template place<kNearest>(source, warp, warp.shares + done,
+    at.template place<kNearest>(warp, warp.shares + done, source.row_stride, source.column_stride,
                                 in_words ? 3 / source.channels : 0);
     for (int i = 0; i < kPoints && done + i < warp.count; i += kLanes) {
       const int32_t* const offset = at.offset + i;
@@ -110,9 +112,9 @@ void warp_as(const Source& given, const Warp<P>& warp, P* lines, int64_t pitch) 
 
 template <class T, class P = Sum<T>>
 bool warp(const Source& source, const Warp<P>& points, P* lines, int64_t pitch) {
-  const auto run = points.interpolation == Interpolation::Cubic     ? warp_as<T, 4, false>
-                   : points.interpolation == Interpolation::Nearest ? warp_as<T, 2, true>
-                                                                    : warp_as<T, 2, false>;
+  const auto run = points.filter.interpolation == Interpolation::Cubic     ? warp_as<T, 4, false>
+                   : points.filter.interpolation == Interpolation::Nearest ? warp_as<T, 2, true>
+                                                                           : warp_as<T, 2, false>;
   run(source, points, lines, pitch);
   int nans = 0;
   // Integers have no NaN of their own, so one channel tells.
@@ -121,6 +123,45 @@ bool warp(const Source& source, const Warp<P>& points, P* lines, int64_t pitch) 
     for (int64_t i = 0; i < points.count; ++i) nans |= line[i] != line[i];
   }
   return nans == 0;
+}
+
+template <class P, int kTaps, bool kNearest>
+void spread_warp_as(const P* values, const Warp<P> warp, const Sink<P> sink) {
+  const int64_t width = warp.map_width, first = sink.window.top * width;
+  const uint64_t area = static_cast<uint64_t>(sink.window.bottom * width - first);
+  Stencils<P, kTaps> at;
+  at.template place<kNearest>(warp, warp.shares, width, 1, 0);
+  for (int i = 0; i < warp.count; ++i) {
+    const auto add = [&](int64_t pixel, P weight) {
+      if (static_cast<uint64_t>(pixel - first) >= area || weight == 0) return;
+      P* const sums = sink.data + (pixel - first) * sink.pitch;
+      for (int channel = 0; channel < sink.pitch; ++channel)
+        sums[channel] += weight * values[channel * kWarpBlock + i];
+    };
+    if (at.down[0][i] == at.down[0][i]) {
+      for (int row = 0; row < kTaps; ++row) {
+        for (int column = 0; column < kTaps; ++column)
+          add(at.offset[i] + row * width + column, at.down[row][i] * at.across[column][i]);
+      }
+      continue;
+    }
+    P y, x;
+    warp.line->position(warp.shares[i], y, x);
+    for_each_tap(warp.filter, y, warp.map_height, [&](int row, P down) {
+      for_each_tap(warp.filter, x, warp.map_width, [&](int column, P across) {
+        add(row * width + column, down * warp.weight * across);
+      });
+    });
+  }
+}
+
+template <class P>
+void spread_warp(const P* values, const Warp<P>& points, const Sink<P>& sink) {
+  const Interpolation kind = points.filter.interpolation;
+  const auto run = kind == Interpolation::Cubic     ? spread_warp_as<P, 4, false>
+                   : kind == Interpolation::Nearest ? spread_warp_as<P, 2, true>
+                                                    : spread_warp_as<P, 2, false>;
+  run(values, points, sink);
 }
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -1,4 +1,4 @@
-// The forward pass of quads on few channels, a row of cells at a time; see simd/warp.h.
+// Both passes of quads on few channels, a row of cells at a time; see simd/warp.h.
 #pragma once
 
 #include "cpu/paths/sweep.h"
@@ -15,6 +15,37 @@ inline bool is_warp(const Problem& problem) {
          std::min(map.side[kHeight], map.side[kWidth]) >= kWidestRead;
 }
 
+// The lines through a row of a quad's cells, one for each sample of a cell.
+template <class P>
+class WarpLines {
+ public:
+  // Calls visit(warp), for the points in some columns.
+  template <class Visit>
+  void for_each(const Quad<P>& quad, int row, Span columns, Visit visit) {
+    const int count = quad.samples * quad.samples;
+    for (int n = 0; n < count; ++n) {
+      const QuadLine<P> line(quad, share_of(quad, row, n % quad.samples, quad.rows));
+      visit(Warp<P>{&line, shares(quad, n / quad.samples) + columns.begin,
+                    columns.end - columns.begin, quad.filter, quad.height, quad.width,
+                    1 / static_cast<P>(count), n > 0});
+    }
+  }
+
+ private:
+  // Those of one sample of each cell. They are the same for every box.
+  const P* shares(const Quad<P>& quad, int sample) {
+    const int count = quad.columns + kWarpBlock;
+    P* const shares = shares_.get(count);
+    for (int i = 0; i < count && sample != sample_; ++i)
+      shares[i] = share_of(quad, i, sample, quad.columns);
+    sample_ = sample;
+    return shares;
+  }
+
+  Scratch<P> shares_;
+  int sample_ = -1;
+};
+
 template <class P>
 class WarpForward {
  public:
@@ -28,19 +59,13 @@ class WarpForward {
     const int64_t channels = problem_.crops.channels;
     const Source source = View(problem_.levels[0].map, box.place.image, 0, channels).source();
     const View out(problem_.crops, box.number, 0, channels);
-    P *const lines = lines_.get(channels * pitch), *const shares = shares_.get(pitch);
+    P* const lines = lines_.get(channels * pitch);
     for_each_in_part(1, quad.rows, sweep.part, sweep.parts, [&](int64_t, int64_t top, int64_t end) {
       for (int row = static_cast<int>(top); row < end; ++row) {
         bool whole = true;
-        for (int n = 0; n < quad.samples * quad.samples; ++n) {
-          if (n / quad.samples != shares_of_) set_shares(quad, n / quad.samples, shares, pitch);
-          const QuadLine<P> line(quad, share_of(quad, row, n % quad.samples, quad.rows));
-          const P weight = 1 / static_cast<P>(quad.samples * quad.samples);
-          whole = toolkit_.map.warp(
-              source,
-              {&line, shares, quad.columns, quad.filter.interpolation, quad.width, weight, n > 0},
-              lines, pitch);
-        }
+        warps_.for_each(quad, row, {0, quad.columns}, [&](const Warp<P>& warp) {
+          whole = toolkit_.map.warp(source, warp, lines, pitch);
+        });
         if (!whole) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
         convert_tile(problem_, lines, channels * pitch);
         for (int64_t channel = 0; channel < channels; ++channel) {
@@ -53,12 +78,6 @@ class WarpForward {
   }
 
  private:
-  // They are the same for every box.
-  void set_shares(const Quad<P>& quad, int sample, P* shares, int64_t count) {
-    for (int i = 0; i < count; ++i) shares[i] = share_of(quad, i, sample, quad.columns);
-    shares_of_ = sample;
-  }
-
   void redo_nans(const PointBox<P>& box, const Rect& footprint, const Source& source, int row,
                  P* lines, int64_t pitch) const {
     for (int column = 0; column < box.quad.columns; ++column) {
@@ -79,8 +98,28 @@ class WarpForward {
 
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
-  Scratch<P> lines_, shares_;
-  int shares_of_ = -1;  // which sample of each cell
+  WarpLines<P> warps_;
+  Scratch<P> lines_;
 };
+
+// The sink's pitch is the slice's channels, and its window is as wide as the map.
+template <class P>
+void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, int64_t box, const Slice& slice,
+                 const Sink<P>& sink, WarpLines<P>& warps) {
+  const PointBox<P> points = point_box<P>(problem, box, 0);
+  const auto visit = [&](const Rect& cells) {
+    P tile[kWarpBlock * kLanes], values[kLanes / 2 * kWarpBlock];
+    for (int64_t row = cells.top; row < cells.bottom; ++row) {
+      load_tile(toolkit.crops, slice.of_crops(problem.crops, box),
+                {row, row + 1, cells.left, cells.right}, tile, 0);
+      toolkit.scratch.store_tile(tile, kLanes,
+                                 {values, kWarpBlock, 1, slice.channels, width_of(cells), 0});
+      warps.for_each(
+          points.quad, static_cast<int>(row), columns_of(cells),
+          [&](const Warp<P>& warp) { toolkit.on_tiles.spread_warp(values, warp, sink); });
+    }
+  };
+  for_cells_that_reach(points, slice.cells, sink.window, 4, kWarpBlock, visit);
+}
 
 }  // namespace roi_ops::cpu
