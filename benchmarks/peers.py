@@ -107,18 +107,18 @@ def paste(masks: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
     return paste_in_image(masks[:, None], boxes, size)[:, 0] >= 0.5
 
 
-def torchvision_crops(x: Tensor, boxes: list[list[int]], side: int, interpolation: str) -> Tensor:
+def torchvision_crops(x: Tensor, boxes: Tensor, side: int, interpolation: str) -> Tensor:
     options = [side, side], InterpolationMode(interpolation)
     return torch.stack(
         [
             v2.functional.resized_crop(x[0], y1, x1, y2 - y1, x2 - x1, *options)
-            for x1, y1, x2, y2 in boxes
+            for x1, y1, x2, y2 in boxes.tolist()
         ]
     )
 
 
 def pillow_crops(
-    x: Tensor, boxes: list[list[int]], side: int, interpolation: str
+    x: Tensor, boxes: Tensor, side: int, interpolation: str
 ) -> Callable[[Tensor], Tensor]:
     """Its image is made beforehand, and its crops stay in HWC memory."""
     image, kind = (
@@ -126,7 +126,7 @@ def pillow_crops(
         Image.Resampling[interpolation.upper()],
     )
     return lambda _: torch.from_numpy(
-        np.stack([image.crop(box).resize((side, side), kind) for box in boxes])
+        np.stack([image.crop(box).resize((side, side), kind) for box in boxes.tolist()])
     ).permute(0, 3, 1, 2)
 
 

@@ -225,7 +225,7 @@ def _photo(shape: Sequence[int]) -> Tensor:
 def photos(interpolation: str, shape: Sequence[int]) -> Workload:
     x, rois = _photo(shape), random_rois(64, (100, 900), 1, shape[2:]).round()
     ours = partial(roi_ops.resized_crop, output_size=224, interpolation=interpolation)
-    boxes = rois[:, 1:].int().tolist()
+    boxes = rois[:, 1:].int()
     return Workload(
         [x],
         lambda x: ours(x, rois, dtype=torch.uint8),

@@ -18,6 +18,7 @@ TEST_NEEDS = [
     "hypothesis",
     "onnxruntime",
     "onnxscript",
+    "opencv-python-headless",
     "pillow",
     "pytest",
     "pytest-xdist",
