@@ -71,7 +71,7 @@ def read_speed_ups(title: str) -> dict[str, float]:
 
 def draw_speed_ups() -> None:
     names = list(read_speed_ups("Forward"))
-    _, axes = plt.subplots(1, 2, sharey=True, figsize=(9, 4))
+    _, axes = plt.subplots(1, 2, sharey=True, figsize=(9, 5))
     for each, title, colour in zip(axes, ("Forward", "Backward"), (BLUE, ORANGE)):
         ratios = read_speed_ups(title)
         bars = each.barh(
