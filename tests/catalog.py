@@ -179,7 +179,7 @@ def _offsets(size):
 
 def _deform(x, boxes, indices, size):
     pattern = _offsets(size if all(0 < n < 999 and n % 1 == 0 for n in size) else (1, 1))
-    offsets = torch.zeros_like(boxes[:, :1, None, None]) + boxes.new_tensor(pattern)
+    offsets = torch.zeros_like(boxes[:, :1, None, None]) + torch.tensor(pattern).to(boxes)
     return roi_ops.deform_roi_pool(x, with_indices(boxes, indices), offsets, size, SCALE, gamma=0.2)
 
 

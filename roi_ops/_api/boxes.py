@@ -101,7 +101,7 @@ def is_list_of_tables(boxes: Any) -> bool:
         return False
     first = boxes[0] if boxes else ()
     if isinstance(first, (list, tuple)):
-        return not first or isinstance(first[0], (list, tuple)) or np.ndim(first[0]) > 0
+        return not first or isinstance(first[0], (list, tuple)) or getattr(first[0], "ndim", 0) > 0
     return isinstance(first, Tensor) or np.ndim(first) > 1 or np.size(first) == 0
 
 

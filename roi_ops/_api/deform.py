@@ -23,7 +23,7 @@ def _moved_bins(coordinates: Tensor, offsets: Tensor, gamma: float, options: Opt
     height, width = options.size
     ends = coordinates * options.scales[0] - 0.5
     start, extent = ends[:, :2], ends[:, 2:] - ends[:, :2]
-    step = extent / extent.new_tensor([width, height])
+    step = extent / torch.stack([extent.new_full((), n) for n in (width, height)])
     rows, columns = (torch.arange(n, device=ends.device).to(ends.dtype) for n in options.size)
     cell = torch.stack([columns.expand(height, width), rows[:, None].expand(height, width)], 2)
     reach = torch.where(extent.abs() < torch.inf, gamma * extent, 0.0)  # keeps NaN from a gradient

@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
 from .._dispatch.eager import is_jit_tracing
-from .._dispatch.torchscript import scriptable_twin
+from .._dispatch.torchscript import explain_onnx_failures, scriptable_twin
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -42,6 +42,7 @@ def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, R
             node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
             return node
         if is_jit_tracing():
+            explain_onnx_failures()
             with warnings.catch_warnings():
                 # The checks compare sizes, but only to raise: the trace does not depend on them.
                 warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")

@@ -5,6 +5,7 @@ arguments to one op, which calls the function when the script runs. Saved script
 schema, the function's path and the names of its arguments.
 """
 
+import functools
 import importlib
 import inspect
 import linecache
@@ -34,9 +35,10 @@ if not hasattr(torch.ops.roi_ops, "_scripted"):  # the package may be imported a
     _library.impl("_scripted", _call, "CompositeImplicitAutograd")
 
 
-def _refuse_onnx(*_: Any) -> NoReturn:
+def _refuse_onnx(*_: object) -> NoReturn:
     raise NotImplementedError(
-        "roi_ops: a scripted op has no ONNX form; export the model before torch.jit.script"
+        "roi_ops: a script or trace has no ONNX form; export the model before torch.jit.script "
+        "or torch.jit.trace"
     )
 
 
@@ -59,9 +61,15 @@ def _twin(function: Callable[..., Any], parameters: Sequence[inspect.Parameter])
     return namespace[function.__name__]
 
 
-def scriptable_twin(function: Callable[..., Any]) -> Any:
+@functools.cache
+def explain_onnx_failures() -> None:
     onnx = importlib.import_module("torch.onnx")  # too slow to import for everyone
-    onnx.register_custom_op_symbolic("roi_ops::_scripted", _refuse_onnx, 9)
+    for name in "_scripted", "_sample":
+        onnx.register_custom_op_symbolic(f"roi_ops::{name}", _refuse_onnx, 9)
+
+
+def scriptable_twin(function: Callable[..., Any]) -> Any:
+    explain_onnx_failures()
     parameters = list(inspect.signature(function).parameters.values())
     # A function that is saved by itself loses its defaults, so it has torchvision's arguments and
     # no more. One that scripted code calls is prepared a second time, and then gets them all.

@@ -38,6 +38,14 @@ def test_inductor(program):
     check_compiles_once(program, "inductor")
 
 
+def test_boxes_in_nested_lists_compile():
+    op = BY_NAME["pool"]
+    x, boxes, indices = op.inputs()
+    rows = [[index, *box] for index, box in zip(indices.tolist(), boxes.tolist())]
+    pool = torch.compile(roi_ops.roi_pool, fullgraph=True, backend="aot_eager")
+    assert_matches(pool(x, rows, op.size, op.scale), op.reference(x, boxes, indices))
+
+
 def test_inductor_with_channels_last_and_box_gradients():
     torch.compiler.reset()
     op = BY_NAME["crop"]

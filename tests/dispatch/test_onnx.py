@@ -90,9 +90,11 @@ def test_too_old_an_opset_names_one_that_works(program):
 
 
 @by_tracing
-def test_a_script_names_the_way_that_works():
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_script_or_trace_names_the_way_that_works(traced):
     x, boxes, indices = BY_NAME["align"].inputs()
-    script, inputs = torch.jit.script(roi_ops.RoIAlign(2)), (x, with_indices(boxes, indices))
+    module, inputs = roi_ops.RoIAlign(2), (x, with_indices(boxes, indices))
+    script = torch.jit.trace(module, inputs) if traced else torch.jit.script(module)
     with pytest.raises(NotImplementedError, match=r"export the model before torch\.jit\.script"):
         torch.onnx.export(script, inputs, io.BytesIO(), dynamo=False)
 
