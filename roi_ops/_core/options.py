@@ -15,6 +15,12 @@ MAX_OUTPUT_SIDE = 32768
 MAX_SAMPLING_RATIO = 1024
 MAX_MAP_SIDE = 2**24
 
+# A schema holds a dtype as its place here: torch 2.10's AOTInductor mistakes one for another.
+_STORED_DTYPES: tuple[torch.dtype | None, ...]
+_STORED_DTYPES = (None, torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.bool)
+_STORED_DTYPES += torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.int64
+_NUMBER_OF = {dtype: number for number, dtype in enumerate(_STORED_DTYPES)}
+
 
 class Boxes(NamedTuple):
     coordinates: Tensor
@@ -65,6 +71,9 @@ class Options(NamedTuple):
         fields: list[Any] = [changes.get(*each) for each in zip(_FIELDS, self)]
         return Options(*fields)
 
+    def for_schema(self) -> "Options":
+        return self.but(dtype=_NUMBER_OF[self.dtype], map_dtype=_NUMBER_OF[self.map_dtype])
+
     def has(self, trait: int) -> bool:
         return TRAITS[self.convention][1] & trait != 0
 
@@ -85,9 +94,17 @@ SCHEMA = (
     "SymInt[] size, float[] scales, int sampling_ratio, int mode, float fill, float? threshold, "
     "bool channels_last, bool box_grad, bool linear, SymInt[]? map_shapes, "
     "int[]? maps_channels_last, float canonical_scale=0.0, float canonical_octave=0.0, "
-    'str name="op", int winners=0, ScalarType? dtype=None, int interpolation=0, '
-    "bool antialias=False, bool border=False, ScalarType? map_dtype=None) -> Tensor[]"
+    'str name="op", int winners=0, int dtype=0, int interpolation=0, '
+    "bool antialias=False, bool border=False, int map_dtype=0) -> Tensor[]"
 )
+
+
+def from_schema(arguments: Sequence[Any]) -> Options:
+    options: Any = Options(*arguments)
+    dtypes = {name: _STORED_DTYPES[getattr(options, name) or 0] for name in ("dtype", "map_dtype")}
+    # AOTInductor passes an empty list as None.
+    lists = {name: getattr(options, name) or () for name in ("map_shapes", "maps_channels_last")}
+    return options._replace(**dtypes, **lists)
 
 
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:

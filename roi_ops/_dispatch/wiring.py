@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._core.options import MAX_MAP_SIDE, SCHEMA, Boxes, Options
+from .._core.options import MAX_MAP_SIDE, SCHEMA, Boxes, Options, from_schema
 from .eager import is_being_exported_to_onnx, is_plain, is_profiling
 
 MaybeTensors = Sequence[Tensor | None]
@@ -82,7 +82,7 @@ class Op:
                 operands, boxes
             ):
                 return self.to_onnx(operands, boxes, options)
-            return self.outer(list(operands), *boxes.apart(), *options)
+            return self.outer(list(operands), *boxes.apart(), *options.for_schema())
         for tensor in (*operands, boxes.coordinates):
             if tensor.requires_grad and torch.is_grad_enabled():
                 inputs = boxes.apart() if options.box_grad else boxes
@@ -107,17 +107,14 @@ def _split(values: Sequence[Any]) -> tuple[Sequence[Any], Boxes]:
 
 def _unpack(arguments: Sequence[Any]) -> tuple[Sequence[Any], Boxes, Options]:
     """The same from the order of SCHEMA."""
-    options = Options(*arguments[4:])
-    if not options.maps_channels_last:  # or None, AOTInductor's name for an empty list
-        options = options._replace(map_shapes=(), maps_channels_last=())
-    return arguments[0], Boxes(*arguments[1:4]), options
+    return arguments[0], Boxes(*arguments[1:4]), from_schema(arguments[4:])
 
 
 def _forward(call: _Call, *tensors: Any) -> tuple[Tensor, ...]:
     operands, boxes = _split(tensors)
     if call.plain:
         return tuple(call.op.run(operands, boxes, call.options))
-    return tuple(call.op.inner(list(operands), *boxes, *call.options))
+    return tuple(call.op.inner(list(operands), *boxes, *call.options.for_schema()))
 
 
 def _remember(
@@ -254,7 +251,7 @@ def _register(op: Op, outer: str, inner: str) -> torch.library.Library:
         needs = ctx.needs_input_grad
         # The result must nest as the inputs do, and an empty list counts as a list of tensors.
         rest = [[None] * len(need) if isinstance(need, list) else None for need in needs[2:]]
-        return *_backward(ctx, gradients, *_unpack(needs)[:2]), *rest
+        return *_backward(ctx, gradients, needs[0], Boxes(*needs[1:4])), *rest
 
     library = torch.library.Library("roi_ops", "FRAGMENT")
     library.define(outer + SCHEMA)
