@@ -173,7 +173,9 @@ def test_opcheck(case, layer):
     if case not in ("locate", "box_gradient"):
         operands = [each.detach().requires_grad_() for each in operands]
     op = getattr(getattr(ops, case.removesuffix("_max")), layer)
-    results = torch.library.opcheck(op, (operands, *boxes, *with_map_layouts(maps, options)))
+    results = torch.library.opcheck(
+        op, (operands, *boxes, *with_map_layouts(maps, options).for_schema())
+    )
     assert set(results.values()) == {"SUCCESS"}
 
 
