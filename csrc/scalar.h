@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "numbers.h"
 #include "portability.h"
 
 namespace roi_ops {

@@ -75,6 +75,18 @@ def test_includes_point_one_way_and_one_folder_sees_torch():
         assert folder == "torch" or "<torch/" not in text, path
 
 
+def test_maths_has_float_overloads_on_every_compiler():
+    """MSVC's <math.h> has only double, and torch's headers for Windows remove NAN."""
+    of_c = "abs cbrt ceil copysign cos exp fabs floor fma fmax fmin fmod hypot log log2 nearbyint"
+    of_c += " pow remainder rint round sin sqrt tan trunc"
+    sources = {path.name: path.read_text("utf-8") for path in (ROOT / "csrc").rglob("*.*")}
+    overloaded = re.findall(r"using std::(\w+);", sources.pop("numbers.h"))
+    code = re.sub("//.*", "", "\n".join(sources.values()))
+    called = set(re.findall(r"(?<![\w:.])(\w+)\(", code)) & set(of_c.split())
+    assert "floor" in called and called <= set(overloaded)
+    assert re.findall(r"<c?math(?:\.h)?>|\bNAN\b|\bINFINITY\b", code) == []
+
+
 def test_engines_never_name_a_convention():
     for folder in ("csrc/cpu", "csrc/cuda", "csrc/torch", "roi_ops/_backends"):
         for path in (ROOT / folder).rglob("*.*"):

@@ -58,7 +58,7 @@ struct MaximumKernel {
     unsigned winners[kLanes];
     ROI_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
-      best.of[lane] = -INFINITY;
+      best.of[lane] = -kInfinity;
       winners[lane] = number(top, left);
     }
     ROI_KEEP_ROLLED

@@ -2,8 +2,6 @@
 // pixels. Comparisons are written so that NaN, which overflowing boxes produce, counts as outside.
 #pragma once
 
-#include <math.h>
-
 #include "geometry/dual.h"
 #include "geometry/filter.h"
 
@@ -230,7 +228,7 @@ ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
 
 template <class N, class P = Real<N>>
 ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
-  if (!(value_of(axis.step) > 0 && value_of(axis.step) < P(INFINITY))) return {0, 0};
+  if (!(value_of(axis.step) > 0 && value_of(axis.step) < P(kInfinity))) return {0, 0};
   const Interpolation kind = axis.filter.interpolation;
   const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
   const P low = floor(value_of(axis.start)), width = filter_width(axis.filter, axis.step);
@@ -259,7 +257,7 @@ ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, 
       axis.filter.border && (is_first || is_last)
           ? filter_sum(kind, centre, width, axis.samples,
                        is_first ? floor(value_of(axis.start)) : at, is_last ? axis.limit : at + 1)
-          : filter_weight(kind, P(fabs(at + P(0.5) - centre)) / width, P(kSoftCubic));
+          : filter_weight(kind, fabs(at + P(0.5) - centre) / width, P(kSoftCubic));
   return {true, pixel, N(0), N(weight * run.weight)};
 }
 

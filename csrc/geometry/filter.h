@@ -1,9 +1,8 @@
 // The weight that a filter gives a pixel at some distance, and its sum over many pixels.
 #pragma once
 
-#include <math.h>
-
 #include "geometry/convention.h"
+#include "numbers.h"
 #include "portability.h"
 
 namespace roi_ops {

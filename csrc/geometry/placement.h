@@ -16,7 +16,7 @@ ROI_SHARED Axis<N> legacy_crop_axis(N a, N b, int length, int cells) {
   const N start = cells > 1 ? a * last : (a + b) * P(0.5) * last;
   const N step = cells > 1 ? (b - a) * last / static_cast<P>(cells - 1) : N(0);
   return {
-      Spacing::Even, {}, length, start, step, value_of(step) < 0 ? -P(INFINITY) : P(INFINITY), 1};
+      Spacing::Even, {}, length, start, step, value_of(step) < 0 ? -P(kInfinity) : P(kInfinity), 1};
 }
 
 template <class N>
@@ -78,7 +78,7 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, int cells, Filter filter) 
           length,
           a,
           step,
-          P(ceil(value_of(b))),
+          ceil(value_of(b)),
           1 / filter_width(filter, step)};
 }
 

@@ -86,7 +86,7 @@ ROI_SHARED Span span_between(const Quad<P>& quad, bool vertical, P top, P bottom
   if (quad.samples == 0) return {0, 0};
   const P origin = vertical ? quad.origin_y : quad.origin_x;
   const P length = static_cast<P>(vertical ? quad.height : quad.width);
-  P low = INFINITY, high = -INFINITY, size = 0;
+  P low = kInfinity, high = -kInfinity, size = 0;
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
     P y, x;

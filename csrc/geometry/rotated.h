@@ -117,7 +117,7 @@ ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Span
   const P weight = 1 / (box.v.samples * box.u.samples);
   for (int i = 0; i < rows.count; ++i) {
     const P v = align_position(box.v, row, rows.first + static_cast<P>(i));
-    P low = -INFINITY, high = INFINITY;
+    P low = -kInfinity, high = kInfinity;
     if (box.u.samples > kFewSamples) {
       keep_near(v * box.sine + box.centre_x, box.cosine, wanted_x, low, high);
       keep_near(v * box.cosine + box.centre_y, -box.sine, wanted_y, low, high);

@@ -12,7 +12,7 @@ namespace {
 std::atomic<int> set_in_use{cpu::best_instruction_set()};
 
 void run_in_torch_pool(int count, void (*work)(void*), void* state) {
-  torch::stable::parallel_for(0, count, 1, [=](int64_t, int64_t) { work(state); });
+  torch::stable::parallel_for(0, count, 1, [=](int64_t, int64_t) noexcept { work(state); });
 }
 
 template <class Pass, class... Rest>
@@ -23,7 +23,7 @@ int64_t run(Pass pass, const Problem& problem, Rest... rest) {
   } catch (const cpu::FaultyBox& box) {
     return box.number;
   }
-  return kNoFaultyBox;
+  return kDone;
 }
 
 struct Cpu {
@@ -42,8 +42,8 @@ struct Cpu {
 };
 
 int64_t spread(const Arguments& given, std::optional<Tensor> winners) {
-  ProblemReader call(given, ProblemReader::kMaps);
-  call.read_winners(winners, false);
+  ProblemReader call(given, Written::Maps);
+  call.read_winners(winners);
   for (size_t i = 0; i < given.maps.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
   return run(cpu::spread, call.problem);
 }
@@ -54,20 +54,26 @@ int64_t use_instruction_set(int64_t wanted) {
   return set_in_use;
 }
 
+int64_t option_names(Tensor row) { return write_text(kOptionNames, row); }
+
 }  // namespace
 
-STABLE_TORCH_LIBRARY(_roi_ops_native, library) {
+STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
   define_passes(library);
-  library.def("use_instruction_set(int wanted) -> int");
+  define(library, "use_instruction_set(int wanted) -> int");
+  define(library, "option_names(Tensor(a!) row) -> int");
+  define(library, "last_error(Tensor(a!) row) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CPU, library) {
   CommonPasses<Cpu>::register_in(library);
-  implement<&spread>(library, "spread");
+  implement_pass<&spread>(library, "spread");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {
-  library.impl("use_instruction_set", TORCH_BOX(use_instruction_set));
+  implement<&use_instruction_set>(library, "use_instruction_set");
+  implement<&option_names>(library, "option_names");
+  implement<&last_error>(library, "last_error");
 }
 
 }  // namespace roi_ops

@@ -25,17 +25,19 @@ int64_t cuda_status(int64_t device_index) {
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
-  library.def("cuda_status(int device_index) -> int");
+  define(library, "cuda_status(int device_index) -> int");
+  define(library, "last_cuda_error(Tensor(a!) row) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CUDA, library) {
   CommonPasses<CudaPasses<Gpu>>::register_in(library);
-  implement<&CudaPasses<Gpu>::spread_atomically>(library, "spread_atomically");
-  implement<&CudaPasses<Gpu>::spread_in_order>(library, "spread_in_order");
+  implement_pass<&CudaPasses<Gpu>::spread_atomically>(library, "spread_atomically");
+  implement_pass<&CudaPasses<Gpu>::spread_in_order>(library, "spread_in_order");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {
-  library.impl("cuda_status", TORCH_BOX(cuda_status));
+  implement<&cuda_status>(library, "cuda_status");
+  implement<&last_error>(library, "last_cuda_error");
 }
 
 }  // namespace roi_ops

@@ -33,7 +33,7 @@ inline void prepare_pages([[maybe_unused]] const Array& array, [[maybe_unused]] 
   madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
   if (!map_now) return;
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE; kernels before 5.14 refuse it
-  const auto populate = [=](int64_t begin, int64_t end) {
+  const auto populate = [=](int64_t begin, int64_t end) noexcept {
     const uintptr_t from = std::max<uintptr_t>(begin * kHugePage, first);
     madvise(reinterpret_cast<void*>(from), std::min<uintptr_t>(end * kHugePage, last) - from,
             kPopulateWrite);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "geometry/box.h"
+#include "torch/options.h"
 #include "torch/tensors.h"
 
 namespace roi_ops {
@@ -14,50 +15,49 @@ namespace roi_ops {
 // What every pass takes. Without `indices`, they lead each row of `boxes`.
 struct Arguments {
   const std::vector<Tensor>& maps;  // or their gradients
-  const Tensor &crops, &boxes;
-  int64_t convention;
-  const std::vector<double>& scales;
-  int64_t sampling_ratio, mode;
-  const std::optional<Tensor>&indices, &levels;
-  double canonical_scale, canonical_octave;
-  int64_t interpolation;
-  bool antialias, border;
+  const Tensor& crops;
+  const Tensor& boxes;
+  const std::optional<Tensor>& indices;
+  const std::optional<Tensor>& levels;
+  const Options& options;
 };
+
+// Which of those a pass writes.
+enum class Written { Neither, Maps, Crops };
 
 class ProblemReader : public TensorReader {
  public:
-  enum Written { kNeither, kMaps, kCrops };
-
   Problem problem{};
 
-  ProblemReader(const Arguments& given, Written written, std::optional<double> threshold = {})
-      : TensorReader(given.crops) {
+  ProblemReader(const Arguments& given, Written written)
+      : TensorReader(given.crops), is_forward_(written == Written::Crops) {
     const Tensor& crops = given.crops;
     require(crops.dim() == 4 || crops.dim() == 5, "2-D or 3-D crops");
     const int dims = problem.dims = static_cast<int>(crops.dim()) - 2;
-    problem.crops = array(crops, dims + 2, dims, kMaxOutputSide, written == kCrops);
+    problem.crops = array(crops, dims + 2, dims, kMaxOutputSide, is_forward_);
     for (int side : problem.crops.side) require(side > 0, "an output size of at least 1");
-    read_options(given);
-    read_levels(given.maps, given.scales, written == kMaps);
+    read_options(given.options);
+    read_levels(given.maps, given.options.scales, written == Written::Maps);
     read_boxes(given);
+    const std::optional<double> threshold = is_forward_ ? given.options.threshold : std::nullopt;
     problem.conversion = threshold ? Conversion::Threshold : Conversion::None;
     problem.threshold = threshold.value_or(0);
     const Dtype dtype = problem.crops.dtype;
     require(
         threshold ? dtype == Dtype::UInt8 && problem.mode == Mode::Sum : sum_dtype(dtype) == real(),
         "crops of the map's precision, or bytes for a thresholded sum");
-    require(written == kCrops || is_floating(dtype), "a floating-point gradient");
+    require(is_forward_ || is_floating(dtype), "a floating-point gradient");
   }
 
   Dtype real() const { return sum_dtype(problem.levels[0].map.dtype); }
 
   // A maximum's forward pass may write them, and its backward pass must read them.
-  void read_winners(const std::optional<Tensor>& winners, bool written) {
-    require(winners ? problem.mode == Mode::Max : written || problem.mode != Mode::Max,
+  void read_winners(const std::optional<Tensor>& winners) {
+    require(winners ? problem.mode == Mode::Max : is_forward_ || problem.mode != Mode::Max,
             "winners with the max mode");
     if (!winners) return;
     const int dims = problem.dims, *side = problem.levels[0].map.side;
-    Array each = array(*winners, dims + 3, dims, kMaxOutputSide, written);
+    Array each = array(*winners, dims + 3, dims, kMaxOutputSide, is_forward_);
     const bool numbers = winners->size(2) == 1 && dims == 2 && has(problem, kWholePixels) &&
                          int64_t{side[kHeight]} * side[kWidth] <= kMaxMapSide;
     require(each.dtype == real() && (numbers || winners->size(2) == dims) &&
@@ -79,7 +79,7 @@ class ProblemReader : public TensorReader {
     return a.count == b.count && a.channels == b.channels && std::equal(a.side, a.side + 3, b.side);
   }
 
-  void read_options(const Arguments& given) {
+  void read_options(const Options& given) {
     problem.convention =
         static_cast<Convention>(std::clamp<int64_t>(given.convention, -1, 1 << 16));
     problem.traits = traits_of(problem.convention);
@@ -141,6 +141,8 @@ class ProblemReader : public TensorReader {
         leading ? PerBox{rows, real(), problem.box_stride} : per_box(*given.indices, count);
     if (given.levels) problem.box_levels = per_box(*given.levels, count);
   }
+
+  const bool is_forward_;
 };
 
 }  // namespace roi_ops

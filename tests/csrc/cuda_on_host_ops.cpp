@@ -22,7 +22,7 @@ struct Twin {
 thread_local std::vector<Twin> twins;
 
 int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners) {
-  const Problem problem = ProblemReader(given, ProblemReader::kMaps).problem;
+  const Problem problem = ProblemReader(given, Written::Maps).problem;
   twins.clear();
   for (int level = 0; level < problem.level_count; ++level) {
     if (given.maps[level].numel() == 0) continue;
@@ -45,16 +45,18 @@ int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners)
 STABLE_TORCH_LIBRARY(_roi_ops_cuda_on_host, library) {
   define_passes(library);
   library.def("run_threads_in_reverse(bool reverse) -> ()");
+  define(library, "last_cuda_error(Tensor(a!) row) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CPU, library) {
   CommonPasses<CudaPasses<Host>>::register_in(library);
-  implement<&spread_with_twins>(library, "spread_atomically");
-  implement<&CudaPasses<Host>::spread_in_order>(library, "spread_in_order");
+  implement_pass<&spread_with_twins>(library, "spread_atomically");
+  implement_pass<&CudaPasses<Host>::spread_in_order>(library, "spread_in_order");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CompositeExplicitAutograd, library) {
   library.impl("run_threads_in_reverse", TORCH_BOX(cuda_on_host::run_threads_in_reverse));
+  implement<&last_error>(library, "last_cuda_error");
 }
 
 }  // namespace roi_ops

@@ -27,8 +27,8 @@ void run_jobs(Threads threads, int64_t job_count, MakeWorker make_worker) {
   std::atomic<int64_t> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
-  auto work = [&] {
-    // Carried out by hand: an exception loses its text on its way through torch's thread pool.
+  auto work = [&]() noexcept {
+    // Carried out by hand, since no exception may enter torch's thread pool.
     try {
       auto worker = make_worker();
       for (int64_t job; (job = next.fetch_add(1, std::memory_order_relaxed)) < job_count;)

@@ -1,8 +1,6 @@
 // The largest sample of each cell. The first maximum wins, NaN propagates, and no samples give 0.
 #pragma once
 
-#include <math.h>
-
 #include "cpu/simd/bundle.h"
 
 namespace roi_ops::cpu::ROI_ISA {
@@ -77,7 +75,7 @@ ROI_INLINE void for_each_candidate(const Reader& read, const Source& source, con
 template <bool kWholePixels, class Reader, class P>
 ROI_INLINE auto largest(const Reader& read, const Source& source, const Cell<P>& cell) {
   using Value = typename Reader::Value;
-  Value best = Value::all(cell.empty() ? 0 : -INFINITY);
+  Value best = Value::all(cell.empty() ? 0 : -kInfinity);
   for_each_candidate<kWholePixels>(read, source, cell, [&](const Value& value, const auto&...) {
     for (int i = 0; i < Value::kVectors; ++i)
       best.part[i] = Vec<P>::max(value.part[i], best.part[i]);
@@ -97,7 +95,7 @@ ROI_INLINE auto locate(const Reader& read, const Source& source, const Cell<P>& 
     return kNumbers ? static_cast<P>(y.index * width + x.index)
                     : static_cast<P>(own.index) + own.weight;
   };
-  Value best = Value::all(cell.empty() ? 0 : -INFINITY), where[3];
+  Value best = Value::all(cell.empty() ? 0 : -kInfinity), where[3];
   for (int axis = kFirstAxis; axis < 3; ++axis) {
     where[axis] = Value::all(
         cell.empty() ? -1 : place(axis, *cell.depth.first, *cell.rows.first, *cell.columns.first));

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <arm_neon.h>
-#include <math.h>
-
 namespace roi_ops::cpu::neon {
 
 template <>
@@ -69,7 +67,7 @@ struct Vec<float> {
   ROI_INLINE Vec operator*(Vec other) const {
     return {vmulq_f32(low, other.low), vmulq_f32(high, other.high)};
   }
-  static ROI_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
+  static ROI_INLINE float fma(float a, float b, float c) { return roi_ops::fma(a, b, c); }
   static ROI_INLINE Vec fma(Vec a, Vec b, Vec c) {
     return {vfmaq_f32(c.low, a.low, b.low), vfmaq_f32(c.high, a.high, b.high)};
   }

@@ -36,7 +36,7 @@ struct Stencils {
       x = inside ? x : kBefore;
       const int32_t row = static_cast<int32_t>(y), column = static_cast<int32_t>(x);
       offset[i] = (row - kBefore) * row_stride + (column - kBefore) * column_stride;
-      set_weights(y - static_cast<P>(row), inside ? weight : P(NAN), down, i);
+      set_weights(y - static_cast<P>(row), inside ? weight : P(kNan), down, i);
       set_weights(x - static_cast<P>(column), P(1), across, i);
     }
   }

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import torch
 
-from . import cures
+from . import cures, status
 
 # Mirrors csrc/cpu/instruction_sets.h.
 INSTRUCTION_SETS = ("generic", "avx2", "neon")
 
 _PACKAGE = Path(__file__).parents[2]
 _RECORD = "not_built.json"
+_LAST_OP = {"cpu": "last_error", "cuda": "last_cuda_error"}
 
 # The CUDA errors that say the driver is too old or unfit, or the library has no code for the card.
 _LASTING_ERRORS = {34, 35, 36, 98, 200, 209, 218, 221, 222, 223, 300, 500, 803, 804}
@@ -64,6 +65,8 @@ def load(kind: str) -> str | None:
         torch.ops.load_library(str(path))
     except (OSError, RuntimeError) as error:
         return f"{path} did not load ({error.__cause__ or error}); {cures.reinstall()}"
+    if not hasattr(torch.ops._roi_ops_native, _LAST_OP[kind]):
+        return f"{path} did not define its ops; {cures.reinstall()}"
     return None
 
 
@@ -72,7 +75,10 @@ def gpu_problem(index: int) -> str | None:
     if problem := load("cuda"):
         return problem
     if index not in _gpu_status or may_recover(index):
-        _gpu_status[index] = torch.ops._roi_ops_native.cuda_status(index)
+        answer = torch.ops._roi_ops_native.cuda_status(index)
+        if answer < 0:
+            raise status.exception_for(answer, torch.ops._roi_ops_native.last_cuda_error)
+        _gpu_status[index] = answer
     code = _gpu_status[index]
     if code in _LASTING_ERRORS:
         return (

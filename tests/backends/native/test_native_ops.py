@@ -7,6 +7,7 @@ import torch
 
 import roi_ops
 from roi_ops._backends import choice
+from roi_ops._backends.native import status
 from roi_ops._core.conventions import TRAITS, Convention, Mode, coordinate_count
 
 from ... import native_builds
@@ -41,6 +42,7 @@ FAULTS = {
     "too few scales": {"scales": [1.0]},
     "unknown convention": {"convention": 99},
     "negative mode": {"mode": -1},
+    "unknown interpolation": {"interpolation": 3},
     "ratio too large": {"sampling_ratio": 2**32 + 1},
     "rotated with four columns": {"convention": Convention.ROTATED},
     "maximum of a crop": {"convention": Convention.CROP, "mode": Mode.MAX},
@@ -65,7 +67,7 @@ OF_WINNERS = [
 ]
 # For each op: its own arguments, and faults in them.
 PASSES = {
-    "forward": ({}, [{"threshold": 0.5}, *OF_WINNERS]),
+    "forward": ({"winners": None, "linear": False}, [{"threshold": 0.5}, *OF_WINNERS]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
         [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
@@ -95,22 +97,28 @@ def call(name, changes, namespace="_roi_ops_native"):
         "sampling_ratio": 2,
         "canonical_scale": 0.0,
         "canonical_octave": 0.0,
+        "fill": 0.0,
+        "threshold": None,
+        "interpolation": 0,
+        "antialias": False,
+        "border": False,
     }
     arguments |= PASSES[name][0] | changes
     return getattr(getattr(torch.ops, namespace), name)(arguments.pop("maps"), **arguments)
 
 
-def assert_faults_are_refused(name, namespace):
+def assert_faults_are_refused(name, namespace, last_error):
     assert call(name, {}, namespace) == -1
     for fault, changes in (*FAULTS.items(), *enumerate(PASSES[name][1])):
-        with pytest.raises((ValueError, RuntimeError), match="roi_ops: expected"):
-            call(name, changes, namespace)
-            pytest.fail(f"accepted: {fault}")
+        answer = call(name, changes, namespace)
+        assert answer < status.DONE, f"accepted: {fault}"
+        error = status.exception_for(answer, getattr(getattr(torch.ops, namespace), last_error))
+        assert type(error) is ValueError and str(error).startswith("roi_ops: expected"), fault
 
 
 @pytest.mark.parametrize("name", ["forward", "spread", "box_gradient"])
 def test_malformed_calls_are_refused(cpu_kernels, name):
-    assert_faults_are_refused(name, "_roi_ops_native")
+    assert_faults_are_refused(name, "_roi_ops_native", "last_error")
     assert call(name, {"indices": torch.tensor([1, 2, 7])}) == 1
 
 
@@ -118,7 +126,7 @@ def test_malformed_calls_are_refused(cpu_kernels, name):
 @pytest.mark.parametrize("name", ["spread_atomically", "spread_in_order"])
 def test_malformed_calls_of_cudas_own_passes_are_refused(name):
     torch.ops.load_library(native_builds.cuda_on_host())
-    assert_faults_are_refused(name, "_roi_ops_cuda_on_host")
+    assert_faults_are_refused(name, "_roi_ops_cuda_on_host", "last_cuda_error")
 
 
 @pytest.mark.parametrize("scale", [float("nan"), float("inf"), -1e38, 0.0])
@@ -131,7 +139,7 @@ def test_any_scale_writes_only_the_crops(cpu_kernels, scale):
         mode = next(each for each in range(3) if flags >> each & 1)
         maps = [torch.ones(2, 16 if mode == Mode.POSITION_SENSITIVE else 4, 5, 6)]
         rest = {"sampling_ratio": 0, "mode": mode, "maps": maps, "canonical_scale": scale}
-        call("forward", changes | rest)
+        assert call("forward", changes | rest) == status.DONE
         assert crops.abs().max() <= 1.001
         assert_matches(
             canvas.sum() - crops.sum(), torch.tensor(7.0 * (canvas.numel() - crops.numel()))
