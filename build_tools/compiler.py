@@ -1,4 +1,4 @@
-"""Finds a C++ compiler."""
+"""Finds the system's C++ compiler."""
 
 import functools
 import os
@@ -16,7 +16,12 @@ WINDOWS = sys.platform == "win32"
 @dataclass(frozen=True)
 class Compiler:
     command: tuple[str, ...]
-    machine: str
+    machine: str  # that it builds for: "x86_64", "aarch64" or "other"
+    system: str = sys.platform  # that it builds for, in the words of `sys.platform`
+
+    @property
+    def is_zig(self) -> bool:
+        return Path(self.command[0]).stem == "zig"
 
     @property
     def is_msvc(self) -> bool:
@@ -28,7 +33,7 @@ def split_words(text: str) -> list[str]:
     return shlex.split(text.replace("\\", "\\\\") if WINDOWS else text)
 
 
-def _target_machine() -> str:
+def target_machine() -> str:
     name = f"{os.environ.get('ARCHFLAGS') or platform.machine()}".lower()
     is_x86, is_arm = (
         any(word in name for word in words) for words in (("x86_64", "amd64"), ("aarch64", "arm64"))
@@ -37,7 +42,7 @@ def _target_machine() -> str:
 
 
 def _visual_studio_target() -> str:
-    return "arm64" if _target_machine() == "aarch64" else "x64"
+    return "arm64" if target_machine() == "aarch64" else "x64"
 
 
 def _enter_visual_studio() -> None:
@@ -74,12 +79,12 @@ def _usable(program: str) -> str | None:
 
 
 @functools.cache
-def find_compiler() -> Compiler | None:
+def find_system_compiler() -> Compiler | None:
     if WINDOWS and not _usable("cl"):
         _enter_visual_studio()
     chosen = os.environ.get("CXX")
     for name in [chosen] if chosen else ["cl"] if WINDOWS else ["c++", "g++", "clang++"]:
         program, *arguments = [name] if shutil.which(name) else split_words(name)
         if path := _usable(program):
-            return Compiler((path, *arguments), _target_machine())
+            return Compiler((path, *arguments), target_machine())
     return None

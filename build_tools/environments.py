@@ -16,7 +16,7 @@ OLDEST_TORCH = (2, 10)
 @dataclass(frozen=True)
 class Torch:
     version: tuple[int, int]
-    cuda_major: int | None
+    cuda: tuple[int, int] | None  # the version that it was built for
     headers: Path
     libraries: tuple[Path, ...]
 
@@ -46,27 +46,32 @@ def _nearby_folders() -> Iterator[Path]:
             yield from _site_packages(prefix)
 
 
-def _torch_in(folder: Path) -> Torch | None:
+def torch_in(folder: Path) -> Torch | None:
+    """The one in that folder of packages, which may be another platform's."""
     root = folder.resolve() / "torch"
     if not os.path.isfile(root / "version.py"):
         return None
     text = (root / "version.py").read_text()
     version = re.search(r"__version__ = .(\d+)\.(\d+)", text)
-    cuda = re.search(r"^cuda\b.*= .(\d+)\.", text, re.MULTILINE)
+    cuda = re.search(r"^cuda\b.*= .(\d+)\.(\d+)", text, re.MULTILINE)
     # conda keeps the headers and some libraries under its prefix, which on Windows has Library/.
     homes = [root, *(home for each in root.parents[:4] for home in (each, each / "Library"))]
     home = next((each for each in homes if (each / "include/torch/csrc").is_dir()), None)
     if version is None or home is None:
         return None
     libraries = tuple(dict.fromkeys([root / "lib", home / "lib"]))
-    release = int(version[1]), int(version[2])
-    return Torch(release, int(cuda[1]) if cuda else None, home / "include", libraries)
+    return Torch(
+        version=(int(version[1]), int(version[2])),
+        cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
+        headers=home / "include",
+        libraries=libraries,
+    )
 
 
 def find_torch() -> Torch | None:
     """The user's. Failing that, any that is new enough will do: the binary suits them all."""
-    own = filter(None, map(_torch_in, _own_folders()))
-    nearby = filter(None, map(_torch_in, _nearby_folders()))
+    own = filter(None, map(torch_in, _own_folders()))
+    nearby = filter(None, map(torch_in, _nearby_folders()))
     return next(own, None) or next((each for each in nearby if each.version >= OLDEST_TORCH), None)
 
 

@@ -4,18 +4,21 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from .compiler import WINDOWS, split_words
+from .compiler import split_words
 from .environments import Torch
 from .ninja import Build
 from .nvcc import Nvcc, architecture_flags
 
 CSRC = Path(__file__).resolve().parents[1] / "csrc"
-SUFFIX = ".dll" if WINDOWS else ".so"
 
 TARGET_VERSION = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 
 # The C++ runtime comes first: libtorch_cpu exports parts of its own copy, and an upgrade may not.
 TORCH_LIBRARIES = ("-lstdc++", "-ltorch_cpu")
+
+
+def _library_name(kind: str, build: Build) -> str:
+    return f"roi_ops_{kind}{'.dll' if build.compiler.system == 'win32' else '.so'}"
 
 
 def _user_flags(*variables: str) -> list[str]:
@@ -41,6 +44,8 @@ def compile_flags(build: Build, torch: Torch | None = None) -> list[str]:
         flags = ["-std=c++17", "-O3", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"]
         flags += ["-fno-trapping-math"]  # changes no value, and lets GCC vectorise a choice
         flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror=switch"]
+    if build.compiler.is_zig:
+        flags += ["-g0"]  # unlike others, it adds debug information unasked
     if torch:
         flags += _torch_flags(torch, "-I" if build.compiler.is_msvc else "-isystem")
     return [*_user_flags("ARCHFLAGS", "CXXFLAGS"), *flags, f"-I{CSRC}"]
@@ -51,7 +56,10 @@ def link_flags(build: Build, torch: Torch) -> list[str]:
     if build.compiler.is_msvc:
         return ["/LD", "torch_cpu.lib", "/link", *(f"/LIBPATH:{each}" for each in torch.libraries)]
     folders = [f"-L{each}" for each in torch.libraries]
-    return ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), *folders, *TORCH_LIBRARIES]
+    flags = ["-shared", *_user_flags("ARCHFLAGS", "LDFLAGS"), *folders, *TORCH_LIBRARIES]
+    if build.compiler.is_zig:
+        flags += ["-s"]
+    return flags
 
 
 def add_cpu_engine(build: Build, extra: Sequence[str] = ()) -> list[Path]:
@@ -81,7 +89,7 @@ def add_cpu_library(build: Build, torch: Torch, extra: Sequence[str] = ()) -> Pa
         "cpu_ops", CSRC / "torch/cpu_ops.cpp", [*compile_flags(build, torch), *extra]
     )
     objects = [*add_cpu_engine(build, extra), ops]
-    return build.link(f"roi_ops_cpu{SUFFIX}", objects, [*link_flags(build, torch), *extra])
+    return build.link(_library_name("cpu", build), objects, [*link_flags(build, torch), *extra])
 
 
 def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
@@ -110,7 +118,7 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
             own = ["-DUSE_CUDA", *_torch_flags(torch)]
         rest = ["-MMD", "-MF", f"{output}.d", "-c", source, "-o", output]
         objects.append(build.step("compile", output, [source], [*host, *flags, *own, *rest]))
-    output = build.folder / f"roi_ops_cuda{SUFFIX}"
+    output = build.folder / _library_name("cuda", build)
     link = ["-shared", "--no-device-link", "-cudart=static"]
     # pip's toolkit has its libraries in lib/, where its nvcc does not look.
     link += [f"-L{each}" for each in (Path(nvcc.path).parents[1] / "lib", *torch.libraries)]

@@ -1,5 +1,6 @@
 """Finds nvcc, and chooses the cards to compile for."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from .compiler import WINDOWS
 from .environments import Torch, pip_toolkits
 
 OLDEST_NVCC = 12
@@ -62,7 +64,16 @@ def find_nvccs(torch: Torch) -> list[Nvcc]:
     distinct: dict[str, str] = {}
     for path in paths:
         distinct.setdefault(os.path.realpath(path), path)
-    return sorted(map(_describe, distinct.values()), key=lambda n: n.major != torch.cuda_major)
+    wanted_major = torch.cuda[0] if torch.cuda else None
+    return sorted(map(_describe, distinct.values()), key=lambda nvcc: nvcc.major != wanted_major)
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if WINDOWS else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def architecture_flags(nvcc: Nvcc, requested: str | None) -> list[str]:

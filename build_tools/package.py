@@ -8,16 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .compiler import WINDOWS, Compiler, find_compiler
+from .compiler import WINDOWS, Compiler, find_system_compiler
 from .environments import OLDEST_TORCH, Torch, find_torch
 from .libraries import add_cpu_library, add_cuda_library
 from .ninja import Build
 from .nvcc import find_nvccs
+from .toolchain import find_cpu_compiler, switch
 
 Outcome = Path | str  # a library, or why there is none
 
 
 def _build_cpu(folder: Path, compiler: Compiler, torch: Torch) -> Path:
+    print(f"roi-ops: building the CPU library with {compiler.command[0]}", file=sys.stderr)
     build = Build(folder / "cpu", compiler)
     library = add_cpu_library(build, torch)
     try:
@@ -34,9 +36,12 @@ def _first_error(output: str) -> str:
     return re.sub(r"^.*?error: ", "", line).strip()[:300]
 
 
-def _build_cuda(folder: Path, compiler: Compiler, torch: Torch) -> Outcome:
-    if WINDOWS and torch.cuda_major is None:
+def _build_cuda(folder: Path, torch: Torch) -> Outcome:
+    if WINDOWS and torch.cuda is None:
         return "torch was a CPU build"
+    compiler = find_system_compiler()
+    if compiler is None:
+        return "nvcc had no host compiler"
     faults = []
     for nvcc in find_nvccs(torch):
         if nvcc.fault:
@@ -55,25 +60,24 @@ def _build_cuda(folder: Path, compiler: Compiler, torch: Torch) -> Outcome:
 
 
 def _build(folder: Path, wants_cuda: bool) -> tuple[Outcome, Outcome]:
-    compiler, torch = find_compiler(), find_torch()
+    compiler, torch = find_cpu_compiler(), find_torch()
+    if torch is not None and torch.version < OLDEST_TORCH:
+        return ("torch was older than 2.10",) * 2
     if compiler is None:
         return ("no C++ compiler was found",) * 2
     if torch is None:
         raise RuntimeError("torch's headers were not found: install torch first")
-    if torch.version < OLDEST_TORCH:
-        return ("torch was older than 2.10",) * 2
     cpu = _build_cpu(folder, compiler, torch)
-    return cpu, _build_cuda(folder, compiler, torch) if wants_cuda else "ROI_OPS_CUDA was 0"
+    return cpu, _build_cuda(folder, torch) if wants_cuda else "ROI_OPS_CUDA was 0"
 
 
 def build_package(destination: Path, folder: Path) -> None:
     """Fills `destination` with the libraries that can be built here."""
-    setting = os.environ.get("ROI_OPS_CUDA", "")
-    if setting not in ("", "0", "1"):
-        raise ValueError(f"ROI_OPS_CUDA is {setting!r}, expected 0 or 1")
-    outcomes = dict(zip(("cpu", "cuda"), _build(folder, setting != "0")))
+    cuda_setting = switch("ROI_OPS_CUDA")
+    cpu, cuda = _build(folder, wants_cuda=cuda_setting is not False)
+    outcomes = {"cpu": cpu, "cuda": cuda}
     reasons = {kind: each for kind, each in outcomes.items() if isinstance(each, str)}
-    if setting == "1" and reasons:
+    if cuda_setting and reasons:
         sys.exit(f"roi-ops: ROI_OPS_CUDA is 1, but {reasons['cuda']}")
     shutil.rmtree(destination, ignore_errors=True)
     destination.mkdir(parents=True)

@@ -13,6 +13,7 @@ from pathlib import Path
 from .common import ROOT, conda_environment, new_environment, run
 
 CPU_KERNELS = "instruction set"
+NO_COMPILER = {"CXX": "no-such-compiler", "ROI_OPS_DOWNLOAD_COMPILERS": 0}
 
 
 class Machine:
@@ -95,9 +96,19 @@ def git_without_torch(user: Machine) -> None:
 
 
 @way
-def no_compiler_then_the_cure(user: Machine) -> None:
+def readme_without_a_compiler(user: Machine) -> None:
+    only_python = {"PATH": user.python.parent}
+    first_command = f"cd {user.clone} && pip install -v . && python -m roi_ops"
+    user.expect(first_command, "ziglang", "nvcc had no host compiler", CPU_KERNELS, **only_python)
+    example = re.search("```python\n(.*?)```", (user.clone / "README.md").read_text(), re.DOTALL)
+    (user.folder / "example.py").write_text(example[1])
+    user.expect("python -W error::RuntimeWarning example.py", **only_python)
+
+
+@way
+def no_compiler_and_no_download_then_the_cure(user: Machine) -> None:
     for source in (user.clone, user.git):
-        user.install(source, CXX="no-such-compiler")
+        user.install(source, **NO_COMPILER)
         report = user.report("no C++ compiler was found")
         user.follow_the_cure(re.findall("cpu .*", report)[0], ROI_OPS_CUDA=0)
         user.report(CPU_KERNELS)
@@ -134,6 +145,19 @@ def pascal_with_nvcc_12_6(user: Machine) -> None:
 
 
 @way
+def a_driver_but_no_nvcc(user: Machine) -> None:
+    """Any library will do for the driver. The system's own nvcc is hidden from this build."""
+    driver = user.folder / "driver"
+    driver.mkdir()
+    user.expect(f"cc -shared -x c /dev/null -o {driver}/libcuda.so.1")
+    hide = "for each in /usr/local/cuda*/bin; do [ ! -d $each ] || mount -t tmpfs none $each; done"
+    install = f"python -m pip install -v --force-reinstall --no-deps {user.clone}"
+    command = f"unshare --map-root-user --mount sh -c '{hide}; {install}'"
+    user.expect(command, "nvidia/cu13/bin/nvcc", "pip-build-env", LD_LIBRARY_PATH=driver)
+    user.expect("python -m roi_ops --require cpu cuda")
+
+
+@way
 def pips_nvcc_by_the_cure_with_inherited_cards(user: Machine) -> None:
     user.install(user.clone, CUDA_HOME=user.fake_nvcc("exit 1"))
     get_nvcc, rebuild = re.findall("`(.*?)`", user.report("cuda-toolkit[nvcc"))
@@ -145,7 +169,7 @@ def pips_nvcc_by_the_cure_with_inherited_cards(user: Machine) -> None:
 
 @way
 def uv_uses_the_installed_torch(user: Machine) -> None:
-    user.expect(f"uv pip install --reinstall --no-deps {user.clone}", CXX="no-such-compiler")
+    user.expect(f"uv pip install --reinstall --no-deps {user.clone}", **NO_COMPILER)
     rebuild = re.findall("`(uv .*?)`", user.report("no C++ compiler was found"))[0]
     log = user.expect(f"{rebuild} -v", ROI_OPS_CUDA=0)
     assert not re.search(r"torch[>=]=|torch-\d", log), "uv fetched a torch for the build"

@@ -9,9 +9,9 @@ import sysconfig
 from pathlib import Path
 
 from build_tools import libraries
-from build_tools.compiler import find_compiler
 from build_tools.environments import find_torch
 from build_tools.ninja import Build
+from build_tools.toolchain import find_cpu_compiler
 
 ROOT = Path(__file__).resolve().parents[1]
 NATIVE = ROOT / "tests" / "csrc"
@@ -26,15 +26,20 @@ def building(name, compiler=None):
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        build = Build(folder, compiler or find_compiler())
+        build = Build(folder, compiler or find_cpu_compiler())
         yield build
         build.run()
 
 
-def add_cuda_on_host(build, extra=("-O1",), sources=libraries.CSRC):
+def cuda_kernels():
+    """The sources that need nothing of CUDA but what cuda_on_host.h stands in for."""
+    return [path for path in sorted(libraries.CSRC.glob("cuda/*.cu")) if path.stem != "status"]
+
+
+def add_cuda_on_host(build, extra=("-O1",)):
     torch = find_torch()
-    flags = [f"-I{sources}", *libraries.compile_flags(build, torch), f"-I{NATIVE}", *extra]
-    kernels = [path for path in sorted((sources / "cuda").glob("*.cu")) if path.stem != "status"]
+    flags = [*libraries.compile_flags(build, torch), f"-I{NATIVE}", *extra]
+    kernels = cuda_kernels()
     objects = [build.compile(f"host_{path.stem}", path, [*flags, "-xc++"]) for path in kernels]
     objects += [build.compile(path.stem, path, flags) for path in NATIVE.glob("cuda_on_host*.cpp")]
     return build.link("cuda_on_host.so", objects, [*libraries.link_flags(build, torch), *extra])

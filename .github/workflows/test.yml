@@ -24,9 +24,35 @@ jobs:
         with:
           python-version: ${{ matrix.stack.python }}
       - run: pip install "${{ matrix.stack.torch }}" torchvision
-      - run: pip install ".[test]"
-      - run: python -m roi_ops --require cpu
-      - run: python -m pytest -n 2
+      # The README's commands. On Windows they build with Zig.
+      - run: pip install . && python -m roi_ops --require cpu
+      - run: pip install ".[test]" && python -m pytest -n 2
+
+  other_compilers:
+    name: ${{ matrix.os }} with CXX=${{ matrix.compiler }} and ${{ matrix.torch }}
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+        torch: ["torch==2.10.0", "torch"]
+        # A compiler that is not there makes the build fetch Zig.
+        include:
+          - { os: ubuntu-latest, compiler: no-compiler }
+          - { os: macos-latest, compiler: no-compiler }
+          - { os: windows-latest, compiler: cl }
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: pip install "${{ matrix.torch }}" pytest
+      - run: pip install . && python -m roi_ops --require cpu
+        env:
+          CXX: ${{ matrix.compiler }}
+      - run: >-
+          python -m pytest --backends cpu tests/backends/test_recorded.py
+          tests/backends/native/test_failures.py
 
   lint:
     runs-on: ubuntu-latest

@@ -178,6 +178,11 @@ def test_the_cure_for_no_nvcc_keeps_torchs_toolkit(monkeypatch, cuda, version):
     assert ("nvcc 12" in cure) == (cuda == "12.8")
 
 
+def test_the_cure_for_no_host_compiler_names_one():
+    cure = cures.build("cuda", "nvcc had no host compiler")
+    assert cure.startswith("install Visual Studio" if sys.platform == "win32" else "install g++, ")
+
+
 def test_portable_on_request_is_quiet_and_a_misspelling_is_not():
     result = run_python(CROP_TWICE_THEN_REPORT, ROI_OPS_BACKEND="portable")
     assert "portable back end, because ROI_OPS_BACKEND=portable" in result.stdout

@@ -3,15 +3,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from build_tools import compiler, environments, nvcc, package
+from build_tools import compiler, environments, nvcc, package, toolchain, zig
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes up POSIX programs and paths")
 
-TORCH = environments.Torch((2, 14), 13, Path("include"), ())
+TORCH = environments.Torch((2, 14), (13, 0), Path("include"), ())
 NVCC_13 = "echo release 13.0, V13.0.88 compute_75 compute_86 compute_90"
 
 
@@ -34,7 +35,7 @@ def made_up_torch(prefix, version="2.14.1", headers_under_prefix=False):
 def test_condas_headers_and_libraries_lie_under_its_prefix(tmp_path, monkeypatch):
     root = made_up_torch(tmp_path, headers_under_prefix=True)
     monkeypatch.setattr(environments, "_own_folders", lambda: [root.parent])
-    expected = (2, 14), 12, tmp_path / "include", (root / "lib", tmp_path / "lib")
+    expected = (2, 14), (12, 8), tmp_path / "include", (root / "lib", tmp_path / "lib")
     assert environments.find_torch() == environments.Torch(*expected)
 
 
@@ -107,7 +108,7 @@ def test_a_mac_without_its_tools_has_no_compiler(monkeypatch, tmp_path, status):
     monkeypatch.setattr(compiler.sys, "platform", "darwin")
     monkeypatch.setattr(compiler.shutil, "which", lambda name: f"/usr/bin/{name}")
     monkeypatch.setattr(compiler.subprocess, "run", lambda *args, **kwargs: answer)
-    assert (compiler.find_compiler.__wrapped__() is None) == bool(status)
+    assert (compiler.find_system_compiler.__wrapped__() is None) == bool(status)
 
 
 def test_windows_keeps_backslashes_and_refuses_a_32_bit_compiler(monkeypatch):
@@ -117,3 +118,80 @@ def test_windows_keeps_backslashes_and_refuses_a_32_bit_compiler(monkeypatch):
     for target, usable in ("x86", False), ("x64", True):
         monkeypatch.setattr(compiler.shutil, "which", lambda name: f"/Hostx64/{target}/cl.exe")
         assert bool(compiler._usable("cl")) == usable
+
+
+GCC = compiler.Compiler(("g++",), "x86_64")
+ZIG = compiler.Compiler(("zig", "c++"), "x86_64")
+PIPS_NVCC = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.2.*"
+NO_DOWNLOADS = {"ROI_OPS_DOWNLOAD_COMPILERS": "0"}
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """A machine with GCC, a driver, a torch for CUDA 13.2 and no nvcc, but for some changes."""
+
+    def machine(
+        gcc=GCC,
+        torch=replace(TORCH, cuda=(13, 2)),  # noqa: B008 (it is frozen)
+        driver=True,
+        nvccs=(),
+        windows=False,
+        processor="x86_64",
+        installed_zig=None,
+        variables=None,
+    ):
+        monkeypatch.setattr(toolchain, "find_system_compiler", lambda: gcc)
+        monkeypatch.setattr(toolchain, "find_torch", lambda: torch)
+        monkeypatch.setattr(toolchain, "has_driver", lambda: driver)
+        monkeypatch.setattr(toolchain, "find_nvccs", lambda torch: nvccs)
+        monkeypatch.setattr(toolchain, "WINDOWS", windows)
+        monkeypatch.setattr(toolchain, "target_machine", lambda: processor)
+        monkeypatch.setattr(zig, "find_zig", lambda: installed_zig)
+        for name in "CXX", "CUDA_HOME", "ROI_OPS_CUDA", *NO_DOWNLOADS:
+            monkeypatch.setenv(name, (variables or {}).get(name, ""))
+
+    return machine
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, [PIPS_NVCC]),
+        ({"nvccs": [nvcc.Nvcc("old", fault="is too old")]}, [PIPS_NVCC]),
+        ({"nvccs": [nvcc.Nvcc("nvcc", 12)]}, []),
+        ({"driver": False}, []),
+        ({"torch": replace(TORCH, cuda=(12, 8))}, []),
+        ({"torch": replace(TORCH, cuda=None)}, []),
+        ({"variables": {"ROI_OPS_CUDA": "0"}}, []),
+        ({"variables": {"CUDA_HOME": "/chosen"}}, []),
+        ({"variables": NO_DOWNLOADS}, []),
+        ({"gcc": None}, [zig.REQUIREMENT]),
+        ({"gcc": None, "variables": NO_DOWNLOADS}, []),
+        ({"gcc": None, "processor": "other"}, []),
+        ({"gcc": None, "torch": replace(TORCH, version=(2, 9))}, []),
+        ({"torch": None}, ["torch>=2.10"]),
+        ({"gcc": None, "torch": None}, [zig.REQUIREMENT, "torch>=2.10"]),
+        ({"gcc": None, "torch": None, "variables": NO_DOWNLOADS}, []),
+        ({"windows": True}, [zig.REQUIREMENT, PIPS_NVCC]),
+        ({"windows": True, "variables": {"CXX": "cl"}}, [PIPS_NVCC]),
+    ],
+)
+def test_a_build_asks_only_for_what_it_lacks_and_can_use(pretend, changes, expected):
+    pretend(**changes)
+    assert toolchain.missing_requirements() == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"installed_zig": ZIG}, GCC),
+        ({"installed_zig": ZIG, "gcc": None}, ZIG),
+        ({"installed_zig": ZIG, "windows": True}, ZIG),
+        ({"installed_zig": ZIG, "windows": True, "variables": {"CXX": "g++"}}, GCC),
+        ({"windows": True}, GCC),
+        ({"gcc": None}, None),
+    ],
+)
+def test_which_compiler_builds_the_cpu_library(pretend, changes, expected):
+    pretend(**changes)
+    assert toolchain.find_cpu_compiler() == expected

@@ -65,7 +65,8 @@ def build(kind: str, cause: str) -> str:
     if "torch was" in cause:  # but no longer, or nothing would have looked for the library
         return rebuild()
     if kind == "cpu":
-        return f"with a C++17 compiler on the PATH, {rebuild()}"
+        or_zig = "or with ROI_OPS_DOWNLOAD_COMPILERS unset so that the build fetches one"
+        return f"with a C++17 compiler on the PATH, {or_zig}, {rebuild()}"
     # torch pins the toolkit's version, and the driver suits that one.
     major, minor = (torch.version.cuda or "13.0").split(".")[:2]
     version = f"{major}.{minor}" if int(major) >= 13 else "13.0"
@@ -73,4 +74,6 @@ def build(kind: str, cause: str) -> str:
     if int(major) < 13:
         nvcc = f"put nvcc 12 on the PATH, or with a driver from 580 and a card from 7.5 {nvcc}"
     unset = "".join(f"unset {name}, " for name in ("CUDA_HOME", "ROI_OPS_CUDA") if name in cause)
-    return f"{unset}{nvcc}, then {rebuild()}"
+    host = "Visual Studio's C++ tools" if sys.platform == "win32" else "g++"
+    compiler = f"install {host}, " if "compiler" in cause and "failed" not in cause else ""
+    return f"{unset}{compiler}{nvcc}, then {rebuild()}"
