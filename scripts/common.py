@@ -17,10 +17,11 @@ def run(*command: object, cwd: Path = ROOT, **environment: str) -> None:
         sys.exit(f"that command failed with status {code}")
 
 
-def conda_environment(folder: Path, *packages: str) -> Path:
+def conda_environment(folder: Path, *packages: str, **variables: str) -> Path:
     """From conda-forge, by micromamba."""
     channel = "--override-channels", "--channel", "conda-forge"
-    run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, *channel, *packages)
+    create = "micromamba", "create", "--quiet", "--yes", "--prefix", folder
+    run(*create, *channel, *packages, **variables)
     return folder
 
 

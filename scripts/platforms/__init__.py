@@ -1,0 +1,1 @@
+"""Builds for other platforms from Linux x86-64, and runs what an emulator can."""

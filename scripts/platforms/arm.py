@@ -1,0 +1,40 @@
+"""Linux on AArch64, with its own Python and torch, under qemu. That shows values, not speed."""
+
+from build_tools.environments import torch_in
+
+from ..common import run
+from .setup import (
+    PYTHON,
+    SHORT_TESTS,
+    Job,
+    build_cpu_library,
+    conda_python,
+    install_wheels,
+    zig_build,
+)
+
+# PyPI's later releases for Arm bring gigabytes of CUDA.
+_CPU_TORCH = "2.10.0"
+
+_BRIEF = (*SHORT_TESTS, "tests/backends/test_properties.py", "tests/backends/test_integers.py")
+_SAMPLE = (
+    *_BRIEF,
+    "tests/backends/test_reference.py",
+    "tests/backends/test_odd_input.py",
+    "tests/api/test_masks.py",
+)
+
+
+def check(job: Job) -> None:
+    prefix = conda_python(job, "linux-aarch64", CONDA_OVERRIDE_GLIBC="2.28")
+    packages = prefix / "lib" / f"python{PYTHON}" / "site-packages"
+    needs = job.torch_requirement(_CPU_TORCH), "numpy", "pytest", "hypothesis"
+    install_wheels(packages, "aarch64-manylinux_2_28", *needs)
+    library = build_cpu_library(zig_build(job, "aarch64", "linux"), torch_in(packages))
+    # The oldest 64-bit core, so that a newer instruction would fail.
+    qemu = "qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"
+    python = *qemu, prefix / "bin" / "python"
+    # A slow test may start another Python, which this machine could not run.
+    options = "-q", "--backends=cpu", "-m", "not slow and not toolchain and not cuda"
+    tests = job.tests or (_BRIEF if job.brief else _SAMPLE)
+    run(*python, "-m", "pytest", *options, *tests, OMP_NUM_THREADS="1", **library)
