@@ -148,6 +148,11 @@ def losses_gradients_and_detections(model, batch):
 @pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn", "cascade-rcnn"])
 def test_mmdetection_equals_itself_on_torchvision(ops, name):
     ours, batch = small_detector(name), small_batch()
+    for layer in ours.modules():
+        # In float32 the two round differently, which now and then flips a ReLU that follows.
+        if isinstance(layer, ops.RoIAlign):
+            layer.register_forward_pre_hook(lambda _, inputs: tuple(x.double() for x in inputs))
+            layer.register_forward_hook(lambda _, inputs, crops: crops.float())
     theirs = copy.deepcopy(ours)
     layers = [each for each in theirs.modules() if isinstance(each, ops.RoIAlign)]
     assert layers
