@@ -49,6 +49,11 @@ def main() -> None:
         "--odd", action="store_true", help="neighbouring shapes, with odd channels and sides"
     )
     parser.add_argument(
+        "--rehearse",
+        action="store_true",
+        help="every call that a GPU would time, once, on few channels; the times mean nothing",
+    )
+    parser.add_argument(
         "--memory", nargs="+", choices=MEMORY, help="glibc's allocator (default: both on the CPU)"
     )
     options = parser.parse_args()

@@ -25,6 +25,7 @@ class Launches:
     ops: list[str] = field(default_factory=list)  # that are not views
     waits: list[str] = field(default_factory=list)
     dtypes: set[torch.dtype] = field(default_factory=set)
+    writes_to_parts: set[str] = field(default_factory=set)  # ops in place, on a view with an offset
 
 
 class _Recorder(TorchDispatchMode):
@@ -38,6 +39,8 @@ class _Recorder(TorchDispatchMode):
         name, result = op.overloadpacket.__name__, op(*args, **kwargs or {})
         if not op.is_view and name != "_unsafe_view":
             self.launches.ops.append(name)
+        if name.endswith("_") and args[0].storage_offset() > 0:
+            self.launches.writes_to_parts.add(name)
         if name in _INDEXING:
             waits = any(each is not None and each.dtype == torch.bool for each in args[1])
         else:

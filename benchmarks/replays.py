@@ -20,6 +20,7 @@ from .reports import (
     check,
     deterministically,
     each_workload,
+    time_ms,
 )
 from .workloads import Workload
 
@@ -53,6 +54,8 @@ def _captured(task: measure.Task, device: str) -> measure.Task:
 
 def _cold_ms(tasks: Mapping[str, measure.Task], options: Namespace) -> dict[str, float]:
     replay = {who: _captured(task, options.device) for who, task in tasks.items()}
+    if options.rehearse:
+        return time_ms(replay, options)
     ballast = torch.ones(FLUSH_BYTES // 4, device=options.device)
     times: dict[str, list[float]] = {who: [] for who in tasks}
     for _ in range(options.rounds * REPLAYS_IN_A_ROUND):

@@ -40,7 +40,20 @@ def remaining(rows: Iterable[Row], options: Namespace) -> Iterator[Row]:
 
 def each_workload(options: Namespace) -> Iterator[tuple[str, Workload]]:
     for name in remaining(options.only or workloads.WORKLOADS, options):
-        yield name, workloads.make(name, options.device, options.odd)
+        yield name, workloads.make(name, options.device, odd=options.odd, small=options.rehearse)
+
+
+def has_gpu_columns(options: Namespace) -> bool:
+    return options.device == "cuda" or options.rehearse
+
+
+def time_ms(tasks: Mapping[str, measure.Task], options: Namespace) -> dict[str, float]:
+    if options.rehearse:
+        return {
+            who: measure.seconds_per_call(task, 1, options.device) * 1e3
+            for who, task in tasks.items()
+        }
+    return measure.median_ms(tasks, options.rounds, options.device)
 
 
 def backward_task(call: Call, maps: Sequence[Tensor], cotangent: Tensor) -> measure.Task:
@@ -75,9 +88,7 @@ def forward(options: Namespace) -> None:
             check(
                 f"{name}, {peer}", [crops], [tasks[peer]()], workload.mismatch, workload.tolerance
             )
-        ms = measure.median_ms(
-            {**tasks, "floor": measure.floor_task(workload)}, options.rounds, options.device
-        )
+        ms = time_ms({**tasks, "floor": measure.floor_task(workload)}, options)
         ratios = [markdown.ratio(ms.get(peer), ms["ours"]) for peer in PEERS]
         extra = extra_megabytes(tasks["ours"], [crops], options.device)
         markdown.row(
@@ -95,7 +106,7 @@ def deterministically(task: measure.Task) -> object:
 
 def backward(options: Namespace) -> None:
     peers = [peer for peer in PEERS if peer not in ("onnxruntime", "loop")]
-    slowdowns = ["with box gradients", *["deterministic"] * (options.device == "cuda")]
+    slowdowns = ["with box gradients", *["deterministic"] * has_gpu_columns(options)]
     markdown.header("Backward", "ms", *peers, *(f"cost {each}" for each in slowdowns), "extra MB")
     for name, workload in each_workload(options):
         if not workload.differentiable:
@@ -114,7 +125,7 @@ def backward(options: Namespace) -> None:
             tasks[slowdowns[0]] = partial(
                 torch.autograd.grad, crops, [x, boxes], cotangent, retain_graph=True
             )
-        ms = measure.median_ms(tasks, options.rounds, options.device)
+        ms = time_ms(tasks, options)
         ratios = [markdown.ratio(ms.get(who), ms["ours"]) for who in (*peers, *slowdowns)]
         markdown.row(
             name, ms["ours"], *ratios, extra_megabytes(tasks["ours"], gradients, options.device)
@@ -133,7 +144,7 @@ def formats(options: Namespace) -> None:
         "uint8": lambda x: (x * 20 + 128).byte(),
         "float16 channels_last": lambda x: channels_last(x.half()),
     }
-    on_gpu = options.device == "cuda"  # where torchvision has half kernels worth comparing with
+    on_gpu = has_gpu_columns(options)  # where torchvision has half kernels worth comparing with
     markdown.header(
         "Forward time", "float32 ms", *converters, *["torchvision, last format"] * on_gpu
     )
@@ -149,9 +160,9 @@ def formats(options: Namespace) -> None:
                 [tasks[title]()],
                 [workload.ours(*(each.float().contiguous() for each in maps))],
             )
-        if on_gpu and "torchvision" in workload.peers and name != "fpn":
+        if on_gpu and "torchvision" in workload.peers:
             tasks["torchvision"] = partial(workload.peers["torchvision"], *maps)
-        ms = measure.median_ms(tasks, options.rounds, options.device)
+        ms = time_ms(tasks, options)
         shares = [f"{ms[title] / ms['float32']:.2f}" for title in converters]
         markdown.row(
             name,

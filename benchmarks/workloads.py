@@ -124,15 +124,17 @@ def fpn(shape: Sequence[int]) -> Workload:
     ]
     boxes = list(random_rois(1024, (16, 600), batch, image)[:, 1:].chunk(batch))
 
-    def call(kind: type) -> Call:
-        module = kind(list("0123"), 7, 2)
-        return lambda *maps: module(dict(zip("0123", maps)), boxes, [tuple(image)] * batch)
+    ours = roi_ops.MultiScaleRoIAlign(list("0123"), 7, 2)
+    theirs = torchvision.ops.MultiScaleRoIAlign(list("0123"), 7, 2)
 
-    return Workload(
-        maps,
-        call(roi_ops.MultiScaleRoIAlign),
-        {"torchvision": call(torchvision.ops.MultiScaleRoIAlign)},
-    )
+    def call(module: torch.nn.Module, maps: Sequence[Tensor], boxes: list[Tensor]) -> Tensor:
+        return module(dict(zip("0123", maps)), boxes, [tuple(image)] * batch)
+
+    def peer(*maps: Tensor) -> Tensor:
+        # torchvision refuses boxes of another dtype than the maps'.
+        return call(theirs, maps, [each.to(maps[0].dtype) for each in boxes])
+
+    return Workload(maps, lambda *maps: call(ours, maps, boxes), {"torchvision": peer})
 
 
 def pooling(name: str, shape: Sequence[int]) -> Workload:
@@ -315,8 +317,17 @@ WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], S
 }
 
 
-def make(name: str, device: str, odd: bool = False) -> Workload:
+def _with_few_channels(shape: Sequence[int]) -> Sequence[int]:
+    if len(shape) == 3:  # masks
+        return 2, *shape[1:]
+    batch, channels, *sides = shape
+    is_position_sensitive = channels % 49 == 0
+    return batch, 49 if is_position_sensitive else min(channels, 5), *sides
+
+
+def make(name: str, device: str, odd: bool = False, small: bool = False) -> Workload:
     torch.manual_seed(0)
-    factory, *shapes = WORKLOADS[name]
+    factory, usual_shape, odd_shape = WORKLOADS[name]
+    shape = odd_shape if odd else usual_shape
     with torch.device(device):
-        return factory(shapes[odd])
+        return factory(_with_few_channels(shape) if small else shape)

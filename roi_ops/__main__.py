@@ -42,25 +42,30 @@ def _describe(device: torch.device) -> str:
     return f"{library.library_path('cpu')}, instruction set {library.instruction_set()}"
 
 
-def _crop_is_right(device: torch.device) -> bool:
-    """Compares a crop and its gradient with PyTorch's own interpolation of the same pixels."""
-    image = torch.randn(2, 9, 9, 9, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    boxes = torch.tensor([[0.25, 0.0, 0.75, 0.5]])
-    crop = crop_and_resize(image.to(device), boxes, torch.tensor([1]), (7, 4)).cpu()
-    expected = torch.nn.functional.interpolate(
-        image[1:, :, 2:7, :5], (7, 4), mode="bilinear", align_corners=True
-    )
-    gradients = [torch.autograd.grad(each.square().sum(), image)[0] for each in (crop, expected)]
-    return torch.allclose(crop, expected, atol=1e-4) and torch.allclose(
-        gradients[0], gradients[1], atol=1e-4
-    )
+def _crop_is_right(device: torch.device, side: int) -> bool:
+    """Compares a crop and its gradient with PyTorch's own interpolation of the same pixels.
+
+    The crop is of the second image, whose memory does not begin where the tensor's does.
+    """
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randn(2, 9, side, side, generator=generator, requires_grad=True)
+    boxes, quarter = torch.tensor([[0.25, 0.0, 0.75, 0.5]]), (side - 1) // 4
+    crop = crop_and_resize(images.to(device), boxes, torch.tensor([1]), (7, 4)).cpu()
+    pixels = images[1:, :, quarter : 3 * quarter + 1, : 2 * quarter + 1]
+    expected = torch.nn.functional.interpolate(pixels, (7, 4), mode="bilinear", align_corners=True)
+    (gradient,) = torch.autograd.grad(crop.square().sum(), images)
+    (expected_gradient,) = torch.autograd.grad(expected.square().sum(), images)
+    same_crop = torch.allclose(crop, expected, atol=1e-4)
+    return same_crop and torch.allclose(gradient, expected_gradient, atol=1e-4)
 
 
 def _check(device: torch.device) -> str:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "roi-ops is using")  # the report already says so
-            return "ok" if _crop_is_right(device) else "FAILED: wrong values"
+            # Engines read a small map whole, and a large one pixel by pixel.
+            is_right = _crop_is_right(device, side=9) and _crop_is_right(device, side=49)
+            return "ok" if is_right else "FAILED: wrong values"
     except Exception as error:
         return f"FAILED: {type(error).__name__}: {error}"
 

@@ -1,24 +1,28 @@
 """Builds for this machine's GPUs, tests and times the kernels, and prints a summary to report.
 
 Installs nothing. Needs Linux, nvcc, torch and the package's `test` extra. Each step has a process
-and a time limit of its own, and only a failed build keeps the others from running.
+and a time limit of its own, and only a failed build keeps the others from running. The most telling
+steps come first, and the summary is written again after each.
 """
 
 import argparse
+import math
 import os
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from benchmarks.workloads import WORKLOADS
+
 from .common import ROOT
 
-LIMIT_SECONDS, GRACE_SECONDS = 465, 15
+LIMIT_SECONDS, GRACE_SECONDS = 465, 10
 FOLDER = ROOT / "build" / "gpu"
 BUILD = f"""
 from pathlib import Path
@@ -26,6 +30,13 @@ from build_tools.package import build_package
 build_package(Path({str(FOLDER / "libraries")!r}), Path({str(FOLDER / "objects")!r}))
 """
 CHOICES = ("tests", "replays", "benchmark", "memcheck", "racecheck")
+# The part of a choice that runs ahead of all the others.
+AHEAD = {"tests": "first_tests", "replays": "headlines"}
+FIRST_TESTS = (
+    "backends/test_recorded.py",
+    "backends/test_reference.py",
+    "backends/native/test_gpu.py",
+)
 HEADLINES = ("box_head", "mask_head", "c4", "crop_features", "crop_images", "fpn", "pool")
 SANITIZED = ("backends/test_reference.py", "api/test_masks.py", "backends/test_recorded.py")
 
@@ -38,14 +49,18 @@ class Outcome:
 
 
 def commands(rehearsal: bool) -> dict[str, list[str]]:
+    """In the order in which they run."""
     python = [sys.executable, "-m"]
     pytest = [*python, "pytest", "-q", "-rfE", "--tb=short"]
     if rehearsal:
         pytest += ["--backends=cuda-on-host", "-k", "cuda-on-host and pool"]
     else:
         pytest += ["--backends=cuda", "-m", "cuda"]
+    # A worker whose GPU has failed ends itself, and another takes over.
+    in_workers = [*pytest, "-n", "auto", "--maxprocesses=4", "--max-worker-restart=40"]
     benchmark = [*python, "benchmarks", "--memory=kept"]
-    benchmark += ["--rounds=1", "--only", "pool"] if rehearsal else ["--rounds=3", "--device=cuda"]
+    benchmark += ["--rehearse"] if rehearsal else ["--rounds=3", "--device=cuda"]
+    replays = [*benchmark, "--tables", "replays", "--only"]
     sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--kernel-name", "kns=roi_ops"]
     sanitized = [*pytest, *(f"tests/{each}" for each in SANITIZED)]
     # memcheck sees a tensor's true bounds only without the caching allocator.
@@ -53,9 +68,10 @@ def commands(rehearsal: bool) -> dict[str, list[str]]:
     return {
         "build": [sys.executable, "-c", BUILD],
         "report": [*python, "roi_ops", "--require", "cpu", "cuda"],
-        # A worker whose GPU has failed ends itself, and another takes over.
-        "tests": [*pytest, "-n", "auto", "--maxprocesses=4", "--max-worker-restart=40"],
-        "replays": [*benchmark, "--tables", "replays"],
+        "first_tests": [*in_workers, *(f"tests/{each}" for each in FIRST_TESTS)],
+        "headlines": [*replays, *HEADLINES],
+        "tests": [*in_workers, *(f"--ignore=tests/{each}" for each in FIRST_TESTS)],
+        "replays": [*replays, *(name for name in WORKLOADS if name not in HEADLINES)],
         "benchmark": [*benchmark, "--tables", "forward", "backward", "formats"],
         "memcheck": [*memcheck, "--destroy-on-device-error=kernel", *sanitized],
         "racecheck": [*sanitizer, "--tool=racecheck", *sanitized],
@@ -83,12 +99,28 @@ def run_step(command: Sequence[str], log: Path, limit: float = LIMIT_SECONDS) ->
     return Outcome(verdict, seconds, log.read_text(errors="replace").splitlines())
 
 
-def run_steps(steps: Mapping[str, Sequence[str]], logs: Path) -> dict[str, Outcome]:
-    logs.mkdir(parents=True, exist_ok=True)
+def time_limit(seconds_left: float, may_take_all: bool) -> float:
+    """A step gets half of what is left, so that one that hangs leaves time for the others."""
+    share = seconds_left if may_take_all else seconds_left / 2
+    return min(share - GRACE_SECONDS, LIMIT_SECONDS)
+
+
+def run_steps(
+    steps: Mapping[str, Sequence[str]],
+    logs: Path,
+    report: Callable[[Mapping[str, Outcome]], object],
+    seconds: float = math.inf,
+) -> dict[str, Outcome]:
+    """Calls `report` after each step, since a borrowed machine may be taken back at any time."""
+    deadline, last = time.monotonic() + seconds, list(steps)[-1]
     outcomes = dict.fromkeys(steps, Outcome("not run"))
+    report(outcomes)
     for name, command in steps.items():
-        print(f"\n== {name}", flush=True)
-        outcomes[name] = run_step(command, logs / f"{name}.log")
+        limit = time_limit(deadline - time.monotonic(), may_take_all=name in ("build", last))
+        if limit > 0:
+            print(f"\n== {name}", flush=True)
+            outcomes[name] = run_step(command, logs / f"{name}.log", limit)
+            report(outcomes)
         if name == "build" and outcomes[name].verdict != "ok":
             break
     return outcomes
@@ -100,10 +132,12 @@ def summarise(outcomes: Mapping[str, Outcome]) -> str:
     summary = []
     for name, outcome in outcomes.items():
         lines = [line for line in outcome.lines if line.strip()]
-        kept = [line for line in lines if re.search(telling if name == "replays" else totals, line)]
+        kept = [
+            line for line in lines if re.search(telling if name == "headlines" else totals, line)
+        ]
         if outcome.verdict != "ok":
             kept += [line for line in lines if re.match("FAILED|ERROR", line)][:5] or lines[-2:]
-        summary.append(f"{name:<10} {outcome.verdict}, {outcome.seconds:.0f} s")
+        summary.append(f"{name:<11} {outcome.verdict}, {outcome.seconds:.0f} s")
         summary += [f"    {line[:140]}" for line in dict.fromkeys(kept)]
     return "\n".join(summary)
 
@@ -125,12 +159,15 @@ def main() -> None:
     parser.add_argument(
         "steps", nargs="*", help=f"any of {', '.join(CHOICES)} (default: the first three)"
     )
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="for the whole run; 600 is a useful least"
+    )
     parser.add_argument("--logs", type=Path, default=FOLDER / "logs", metavar="FOLDER")
     parser.add_argument(
         "--installed", action="store_true", help="use the installed libraries; needs no nvcc"
     )
     parser.add_argument(
-        "--rehearse", action="store_true", help="without a GPU: a little of each step, on the host"
+        "--rehearse", action="store_true", help="without a GPU: each step, small, on the host"
     )
     options = parser.parse_args()
     if unknown := set(options.steps) - set(CHOICES):
@@ -140,17 +177,23 @@ def main() -> None:
 
     found = map(torch.cuda.get_device_capability, range(torch.cuda.device_count()))
     cards = sorted({f"{major}.{minor}" for major, minor in found}) or ["8.0"]
-    names = ["report", *(options.steps or CHOICES[:3])]
+    chosen = options.steps or CHOICES[:3]
+    wanted = {"report", *chosen, *(AHEAD[each] for each in chosen if each in AHEAD)}
     if not options.installed:
-        names.insert(0, "build")
+        wanted.add("build")
         os.environ.update(ROI_OPS_CUDA="1", TORCH_CUDA_ARCH_LIST=";".join(cards))
         os.environ["_ROI_OPS_LIBRARIES"] = str(FOLDER / "libraries")
-    known = commands(options.rehearse)
-    outcomes = run_steps({name: known[name] for name in names}, options.logs)
+    steps = {name: words for name, words in commands(options.rehearse).items() if name in wanted}
     machine = "A rehearsal: nothing ran on a GPU" if options.rehearse else describe_machine(cards)
-    summary = f"{machine}\n{summarise(outcomes)}\n"
-    (options.logs / "summary.txt").write_text(summary)
-    print(f"\n== summary (the logs are in {options.logs})\n{summary}", end="")
+    summary = options.logs / "summary.txt"
+    options.logs.mkdir(parents=True, exist_ok=True)
+    outcomes = run_steps(
+        steps,
+        options.logs,
+        report=lambda so_far: summary.write_text(f"{machine}\n{summarise(so_far)}\n"),
+        seconds=options.seconds,
+    )
+    print(f"\n== summary (the logs are in {options.logs})\n{summary.read_text()}", end="")
     sys.exit(any(each.verdict != "ok" for each in outcomes.values()))
 
 

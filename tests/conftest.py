@@ -74,11 +74,12 @@ def pytest_runtest_setup(item):
 
 
 def pytest_runtest_logfinish():
-    """After a fault on the device, such as an assertion, every later CUDA call would fail too."""
+    """After a fault on the device, or a failed capture of a graph, later tests would fail too."""
     if not torch.cuda.is_initialized():
         return
     try:
         torch.cuda.synchronize()
+        torch.rand(1, device="cuda")  # a failed capture can leave the generator capturing
     except RuntimeError as error:
         if "PYTEST_XDIST_WORKER" in os.environ:
             os._exit(1)  # xdist names the test, and starts another worker for the rest

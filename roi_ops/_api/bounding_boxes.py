@@ -46,7 +46,8 @@ def _quad(kind: str, values: Tensor) -> Tensor:
     if kind == "XYXYXYXY":
         return values
     if kind in _UPRIGHT:
-        return _corners(kind, values)[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+        x1, y1, x2, y2 = _corners(kind, values).unbind(1)
+        return torch.stack([x1, y1, x2, y1, x2, y2, x1, y2], 1)
     centre, sides, degrees = _centre_size_angle(kind, values).split(2, 1)
     sine, cosine = degrees.deg2rad().sin(), degrees.deg2rad().cos()
     across = torch.cat([cosine, -sine], 1) * sides[:, :1] / 2

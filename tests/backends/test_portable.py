@@ -8,6 +8,7 @@ import torch
 
 import roi_ops
 from benchmarks.launches import count_launches
+from roi_ops import __main__ as report
 from roi_ops._backends import choice
 from roi_ops._backends.portable import bags, costs, paths
 from roi_ops._backends.portable.engine import PortableBackend
@@ -204,6 +205,35 @@ def test_two_waits_common_ops_and_no_float64(op, path):
     assert len(backward.waits) <= 2 * (1 + op.box_grad)
     assert torch.float64 not in forward.dtypes | backward.dtypes
     assert set(forward.ops + backward.ops) <= set(ON_EVERY_GPU.split())
+
+
+# On MPS before macOS 15, an op gets a copy of a view that has an offset. In torch's source these
+# three, which are `part[...] = values` and `part += values`, write back to it. Others may not.
+WRITE_BACK_ON_MPS = {"copy_", "index_put_", "add_"}
+
+
+@every_op
+def test_no_other_op_works_in_place_on_a_part_of_a_tensor(op, path, monkeypatch):
+    monkeypatch.setattr(bags, "BUDGET", 1500)  # so that there are later images and slabs
+    x, boxes, indices = in_five_images(op, 4, count=2)
+    options = {"box_grad": True} if op.box_grad else {}
+    forward, backward = launches_of_both_passes(
+        lambda x: op(x, boxes.requires_grad_(), indices, **options), x
+    )
+    assert forward.writes_to_parts
+    assert forward.writes_to_parts | backward.writes_to_parts <= WRITE_BACK_ON_MPS
+
+
+@pytest.mark.parametrize("losing", [paths.Lines, paths.Gathered], ids=lambda each: each.__name__)
+def test_the_report_sees_a_gradient_lost_in_a_later_image(losing, monkeypatch):
+    spread = losing.spread
+
+    def to_a_copy_of_any_part(self, gradient, *rest):
+        spread(self, gradient.clone() if self.piece.span.start else gradient, *rest)
+
+    assert report._check(torch.device("cpu")) == "ok"
+    monkeypatch.setattr(losing, "spread", to_a_copy_of_any_part)
+    assert report._check(torch.device("cpu")) == "FAILED: wrong values"
 
 
 def count_taps(function, x, monkeypatch):

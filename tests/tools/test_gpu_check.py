@@ -1,17 +1,18 @@
 """A first run on a GPU must show every failure, so these make failures without one."""
 
+import importlib
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from scripts import gpu_check
-
 from ..helpers import import_torchvision
 
 import_torchvision()
+gpu_check = importlib.import_module("scripts.gpu_check")  # which needs torchvision
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="the check is written for Linux"),
@@ -25,23 +26,46 @@ def python(code):
 def test_a_failed_step_leaves_the_others_and_shows_in_the_summary(tmp_path, capsys):
     steps = {
         "tests": python("print('FAILED test_a'); print('1 failed, 2 passed in 3s'); exit(1)"),
-        "replays": python("print('| tiny | 1 |'); print('| box_head | 2 |')"),
+        "headlines": python("print('| tiny | 1 |'); print('| box_head | 2 |')"),
     }
-    summary = gpu_check.summarise(gpu_check.run_steps(steps, tmp_path))
+    summary = gpu_check.summarise(gpu_check.run_steps(steps, tmp_path, report=len))
     assert [line.split(",")[0].split() for line in summary.splitlines()] == [
         ["tests", "FAILED"],
         ["1", "failed"],
         ["FAILED", "test_a"],
-        ["replays", "ok"],
+        ["headlines", "ok"],
         ["|", "box_head", "|", "2", "|"],
     ]
-    assert "| tiny |" in (tmp_path / "replays.log").read_text()
+    assert "| tiny |" in (tmp_path / "headlines.log").read_text()
     assert "| tiny |" in capsys.readouterr().out
 
 
 def test_nothing_runs_on_a_failed_build(tmp_path):
-    outcomes = gpu_check.run_steps({"build": python("exit(1)"), "tests": python("")}, tmp_path)
+    steps = {"build": python("exit(1)"), "tests": python("")}
+    outcomes = gpu_check.run_steps(steps, tmp_path, report=len)
     assert [each.verdict for each in outcomes.values()] == ["FAILED", "not run"]
+
+
+def test_the_whole_run_keeps_its_time_and_reports_after_each_step(tmp_path, monkeypatch):
+    """Every step but the build hangs, on a clock of our own."""
+    clock, reports = [0.0], []
+
+    def run_step(command, log, limit):
+        seconds = 100 if log.stem == "build" else limit + gpu_check.GRACE_SECONDS
+        clock[0] += seconds
+        return gpu_check.Outcome("ok" if log.stem == "build" else "TIMED OUT", seconds)
+
+    monkeypatch.setattr(gpu_check, "run_step", run_step)
+    monkeypatch.setattr(gpu_check, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    names = ["build", "first_tests", "headlines", "tests"]
+    assert [name for name in gpu_check.commands(False) if name in names] == names
+    gpu_check.run_steps(
+        dict.fromkeys(names),
+        tmp_path,
+        report=lambda outcomes: reports.append([each.seconds for each in outcomes.values()]),
+        seconds=600,
+    )
+    assert reports[2:] == [[100, 250, 0, 0], [100, 250, 125, 0], [100, 250, 125, 125]]
 
 
 def test_a_step_that_hangs_is_ended_with_its_children_and_keeps_its_output(tmp_path):
@@ -88,7 +112,7 @@ right = roi_ops.roi_align
 roi_ops.roi_align = lambda x, *args, **kwargs: right(x, *args, **kwargs) + (x.shape[1] == 1)
 """
     )
-    options = "--memory=kept", "--rounds=1", "--only", "smallest", "tiny", "--tables", "replays"
+    options = "--memory=kept", "--rehearse", "--only", "smallest", "tiny", "--tables", "replays"
     result = run_with(tmp_path, "benchmarks", *options)
     assert result.returncode == 1 and "smallest: 1 of 1 elements differ" in result.stderr
     assert "| tiny |" in result.stdout and "| smallest |" not in result.stdout

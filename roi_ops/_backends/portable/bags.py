@@ -36,6 +36,15 @@ def new_table(values: Tensor, row_dims: int, dtype: torch.dtype) -> Tensor:
     return table
 
 
+def add_at_offsets(dense: Tensor, offsets: Tensor, values: Tensor) -> None:
+    """Adds to the elements that lie at `offsets` in the memory of `dense`, which is no view.
+
+    On MPS before macOS 15, `index_add_` into a part of a tensor would write to a copy.
+    """
+    memory = dense.as_strided([dense.numel()], [1])
+    memory.index_add_(0, offsets.flatten(), values.flatten())
+
+
 def has_embedding_bag(device: torch.device) -> bool:
     return device.type != "mps" or torch.__version__ >= "2.10"
 

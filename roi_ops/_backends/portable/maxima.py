@@ -59,10 +59,9 @@ def spread_to_winners(gradient: Tensor, crops: Tensor, winners: Tensor, indices:
     if not crops.numel():
         return
     by_winner = indexed_like(winners, gradient)
-    memory = gradient.as_strided([gradient.numel()], [1])
     for part in split(crops.shape, bags.BUDGET // (bags.TAP_SIZE * winners.shape[2])):
         where = winners[(*part[:2], slice(None), *part[2:])]
         for index, weight in winning_pixels(by_winner, where, indices[part[0]], part[1].start):
             offsets = (each * stride for each, stride in zip(index, by_winner.stride()))
             shares = weighted(crops[part].to(weight.dtype), weight)
-            memory.index_add_(0, functools.reduce(torch.add, offsets).flatten(), shares.flatten())
+            bags.add_at_offsets(gradient, functools.reduce(torch.add, offsets), shares)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._core.conventions import Mode
 from ..._geometry.taps import Taps, pixels_first, product
 from . import bags
-from .bags import Matrix, count_up, new_table
+from .bags import Matrix, add_at_offsets, count_up, new_table
 from .pieces import Piece, indexable
 
 
@@ -126,10 +126,8 @@ class Gathered(Path):
         )
         sums = transposed.sum(new_table(values, -1, self.dtype))
         channel = torch.arange(target.shape[-1], device=target.device) * target.stride(-1)
-        extent = 1 + sum((size - 1) * stride for size, stride in zip(target.shape, target.stride()))
         # An element gets one sum and some zeros, so the order of these additions is immaterial.
-        offsets = (pixels[:, None] + channel).flatten()
-        target.as_strided((extent,), (1,)).index_add_(0, offsets, sums.flatten())
+        add_at_offsets(gradient, pixels[:, None] + (channel + target.storage_offset()), sums)
 
 
 class Lines(Path):
