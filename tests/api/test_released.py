@@ -1,4 +1,4 @@
-"""What each release offered and stored, replayed: signatures, pickles, fx graphs and programs."""
+"""What each release offered and stored, replayed: signatures, pickles, scripts and programs."""
 
 import inspect
 import io
@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
+
+import roi_ops  # noqa: F401 (programs and scripts need its ops)
 
 RELEASES = sorted((Path(__file__).parents[1] / "data" / "released").iterdir())
 STORED = {
@@ -26,7 +28,11 @@ def test_stored_form_gives_what_it_gave(inputs, output, form, data):
     if form in ("module", "fx"):
         call = pickle.loads(data)
     elif torch.__version__ < "2.14":
-        pytest.skip("exported with torch 2.14")
+        pytest.skip("stored with torch 2.14")
+    elif form == "script":
+        if not hasattr(torch.jit, "load"):
+            pytest.skip("this torch has no TorchScript")
+        call = torch.jit.load(io.BytesIO(data))
     else:
         call = torch.export.load(io.BytesIO(data)).module()
     torch.testing.assert_close(call(*inputs), output)

@@ -80,6 +80,22 @@ def test_nearest_copies_labels_exactly(backend, dtype, layout):
     assert crops.flatten().tolist() == expected + [0] * 2 * crops[0].numel()
 
 
+def test_a_bool_result_is_set_from_one_half(backend):
+    below = torch.tensor(0.5).nextafter(torch.tensor(0.0)).item()
+    x = torch.tensor([[[[-3, 0, below, 0.5, 1, 7]]]], device=backend.device)
+    crops = roi_ops.crop_and_resize(
+        x, [[0, 0, 1, 1]], 0, (1, 6), method="nearest", dtype=torch.bool
+    )
+    assert crops.flatten().tolist() == [False, False, False, True, True, True]
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64], ids=str)
+def test_several_nearest_samples_are_averaged_and_not_copied(backend, dtype):
+    labels = torch.tensor([[[-100, 20], [40, 100]]], dtype=dtype, device=backend.device)
+    options = {"interpolation": "nearest", "sampling_ratio": 2, "dtype": dtype}
+    assert roi_ops.crop_quads(labels, [[0, 0, 2, 0, 2, 2, 0, 2]], 1, **options).item() == 15
+
+
 def test_nearest_between_integer_dtypes_saturates_and_loses_no_digit():
     labels = torch.tensor([2**30 + 1, -(2**40)]).view(1, 1, 1, 2)
     crops = roi_ops.CropAndResize(1, 2, method="nearest", dtype=torch.int32)(
