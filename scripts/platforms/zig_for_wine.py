@@ -16,7 +16,11 @@ from ..common import run
 
 _PROGRAM = "ziglang/zig.exe"
 _STAND_IN = "ntfix.dll"  # as long as the name that it replaces
-_REPLACED = {"NtLockFile": "lock_file", "NtSetInformationFile": "set_information_file"}
+_REPLACED = {
+    "NtLockFile": "do_nothing",
+    "NtUnlockFile": "do_nothing",
+    "NtSetInformationFile": "set_information_file",
+}
 
 
 def _build_stand_in(build: Build, program: bytes) -> Path:
