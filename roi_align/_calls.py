@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
-from roi_ops._api import call, checks
+from roi_ops._api import checks
 from roi_ops._api.boxes import as_tensor
+from roi_ops._api.call import checked, crops_of, map_gradient
 from roi_ops._api.tracing import traced_whole
 from roi_ops._core.conventions import Convention
 from roi_ops._core.options import Options
@@ -40,17 +41,22 @@ def crop(
     if convention != Convention.LEGACY_CROP:
         # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
         boxes, name = boxes.detach().clone(), "RoIAlign"
-    options = Options(convention, size, [1.0, 1.0], fill=fill, name=name)
-    return call.crops_of({"image": image}, boxes, options, ("box_ind", box_ind))
+    options = Options(name=name, convention=convention, size=size, scales=[1.0, 1.0], fill=fill)
+    return crops_of(
+        checked({"image": image}, boxes, options, indices=box_ind, indices_name="box_ind")
+    )
 
 
 def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor) -> Tensor:
     like = _without_unit_dimensions("grad_image", image)
-    checks.feature_map("grads", grads, 2)
+    checks.feature_map("grads", grads, dims=2)  # before its shape serves as the size
     options = Options(
-        Convention.LEGACY_CROP, list(grads.shape[2:]), [1.0, 1.0], name="CropAndResize"
+        name="CropAndResize",
+        convention=Convention.LEGACY_CROP,
+        size=list(grads.shape[2:]),
+        scales=[1.0, 1.0],
     )
-    _, checked, _ = call.checked(
-        {"grad_image": like}, _as_table(boxes), options, ("box_ind", box_ind)
+    forward = checked(
+        {"grad_image": like}, _as_table(boxes), options, indices=box_ind, indices_name="box_ind"
     )
-    return call.map_gradient(grads, like, checked, options).view(image.shape)
+    return map_gradient(forward, grads).view(image.shape)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from roi_ops._api import checks
-from roi_ops._api.modules import OptionsModule
+from roi_ops._api.modules.base import OptionsModule
 from roi_ops._core.conventions import Convention
 
 from . import _calls

@@ -10,7 +10,7 @@ import torch
 
 import roi_align
 import roi_ops
-from roi_ops._api.call import crops_of, planar_options
+from roi_ops._api.call import checked, crops_of, planar_options
 from roi_ops._api.tracing import traced_whole
 from roi_ops._core.conventions import Convention, Mode
 from roi_ops.compat import faster_rcnn
@@ -189,7 +189,7 @@ def _deformed(image, box, size, scale):
 def _unrounded_pool(x, boxes, indices, size):
     """mmcv's convention, which has no function of ours."""
     options = planar_options("pool", Convention.UNROUNDED_POOL, size, SCALE, mode=Mode.MAX)
-    return crops_of({"input": x}, with_indices(boxes, indices), options)
+    return crops_of(checked({"input": x}, with_indices(boxes, indices), options))
 
 
 def _photo_op(function, **fixed):

@@ -1,6 +1,7 @@
 """The layers, and what tools see of the package."""
 
 import ast
+import graphlib
 import importlib.util
 import inspect
 import re
@@ -56,15 +57,35 @@ def imports_of(path):
             yield from (f"{base}.{each.name}" for each in node.names)
 
 
-def test_imports_point_one_way():
-    edges = [
-        (".".join(path.relative_to(ROOT).with_suffix("").parts), name)
-        for path in ROOT.glob("roi_*/**/*.py")
-        for name in imports_of(path)
-        if name.startswith("roi_")
-    ]
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def modules_used_by_each():
+    """Also inside functions. `from a import b` uses the module a.b, if there is one, or else a."""
+    paths = {module_name(path): path for path in ROOT.glob("roi_*/**/*.py")}
+    return {
+        user: {
+            name if name in paths else name.rpartition(".")[0]
+            for name in imports_of(path)
+            if name.startswith("roi_")
+        }
+        for user, path in paths.items()
+    }
+
+
+def test_imports_point_down_the_layers():
+    edges = [(user, each) for user, used in modules_used_by_each().items() for each in used]
     assert ("roi_ops._api.call", "roi_ops._dispatch.ops") in edges
     assert [(user, used) for user, used in edges if layer_of(used) < layer_of(user)] == []
+
+
+def test_no_imports_run_in_a_circle():
+    graph = modules_used_by_each()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+    graph["roi_ops._dispatch.onnx_by_tracing"].add("roi_ops._dispatch.ops")
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_includes_point_one_way_and_one_folder_sees_torch():
@@ -97,7 +118,13 @@ def test_engines_never_name_a_convention():
 @pytest.mark.parametrize("package", [roi_ops, roi_align], ids=["roi_ops", "roi_align"])
 def test_every_public_name_has_its_source(package):
     for name in package.__all__:
-        assert re.search(rf"^(class|def) {name}\(", inspect.getsource(getattr(package, name)), re.M)
+        public = getattr(package, name)
+        if not inspect.isclass(public):
+            assert re.search(rf"^def {name}\(", inspect.getsource(public), re.M)
+            continue
+        for method in "__init__", "forward":  # both in the class itself, where a reader looks
+            assert getattr(public, method).__qualname__ == f"{name}.{method}"
+            assert f"def {method}(" in inspect.getsource(getattr(public, method))
 
 
 def test_string_options_are_literals():

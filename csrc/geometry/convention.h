@@ -50,6 +50,7 @@ enum Trait : unsigned {
   kWholePixels = 64,  // no sample blends pixels
   kFills = 128,       // a cell that weighs no pixel holds the caller's value, not 0
   kNanBoxes = 256,    // a box with a non-finite coordinate holds NaN, not 0
+  kOnePixel = 512,    // a cell is a copy of one pixel
 };
 
 struct Traits {
@@ -65,7 +66,7 @@ constexpr Traits traits_of(Convention convention) {
   constexpr unsigned kAligns = kUsual | kMax | kVolumes | kBoxGradient;
   switch (convention) {
     case C::Crop: return {kYx, kUsual | kFills | kVolumes | kBoxGradient};
-    case C::CropNearest: return {kYx, kUsual | kFills | kVolumes | kWholePixels};
+    case C::CropNearest: return {kYx, kUsual | kFills | kVolumes | kWholePixels | kOnePixel};
     case C::LegacyCrop: return {kYx, kUsual | kFills};
     case C::LegacyAlignCentres: return {kXy, kUsual | kFills};
     case C::LegacyAlignCorners: return {kXy, kUsual | kFills};

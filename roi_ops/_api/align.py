@@ -6,10 +6,11 @@ from typing import Literal
 from torch import Tensor
 
 from .._core.conventions import Convention, Mode
+from .._core.errors import wrong
 from .._core.options import Options
 from . import checks
 from .boxes import PixelBoxes
-from .call import crops_of, planar_options, remembered
+from .call import checked, crops_of, planar_options, remembered
 from .checks import Size
 from .tracing import traced_whole
 
@@ -24,7 +25,7 @@ def align_convention(aligned: bool) -> int:
 
 @remembered
 def _align_options(
-    dims: int,
+    name: str,
     output_size: Size,
     spatial_scale: float | Sequence[float],
     sampling_ratio: int,
@@ -33,18 +34,19 @@ def _align_options(
     box_grad: bool,
     channels_last: bool,
 ) -> Options:
+    dims = 3 if name == "roi_align_3d" else 2
     reduction = checks.option("mode", mode, _MODES)
     if box_grad and reduction != Mode.SUM:
-        raise checks.wrong("mode", repr(mode), "'avg' with box_grad=True")
+        raise wrong("mode", repr(mode), "'avg' with box_grad=True")
     return Options(
-        align_convention(aligned),
-        checks.size("output_size", output_size, dims),
-        checks.scale_per_axis(spatial_scale, dims),
-        checks.sampling_ratio(sampling_ratio),
-        reduction,
+        name=name,
+        convention=align_convention(aligned),
+        size=checks.size("output_size", output_size, dims),
+        scales=checks.scale_per_axis(spatial_scale, dims),
+        sampling_ratio=checks.sampling_ratio(sampling_ratio),
+        mode=reduction,
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
-        name="roi_align" if dims == 2 else "roi_align_3d",
     )
 
 
@@ -79,9 +81,16 @@ def roi_align(
         `[K, C, *output_size]`.
     """
     options = _align_options(
-        2, output_size, spatial_scale, sampling_ratio, aligned, mode, box_grad, channels_last
+        "roi_align",
+        output_size,
+        spatial_scale,
+        sampling_ratio,
+        aligned,
+        mode,
+        box_grad,
+        channels_last,
     )
-    return crops_of({"input": input}, boxes, options)
+    return crops_of(checked({"input": input}, boxes, options))
 
 
 @traced_whole
@@ -102,9 +111,16 @@ def roi_align_3d(
     `output_size` and `spatial_scale` are in the order depth, height, width.
     """
     options = _align_options(
-        3, output_size, spatial_scale, sampling_ratio, aligned, mode, box_grad, channels_last
+        "roi_align_3d",
+        output_size,
+        spatial_scale,
+        sampling_ratio,
+        aligned,
+        mode,
+        box_grad,
+        channels_last,
     )
-    return crops_of({"input": input}, boxes, options)
+    return crops_of(checked({"input": input}, boxes, options))
 
 
 @traced_whole
@@ -118,13 +134,16 @@ def ps_roi_align(
     channels_last: bool = False,
 ) -> Tensor:
     """Aligned `roi_align` in which output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
-    given = output_size, spatial_scale, sampling_ratio
-    rest = {
-        "mode": Mode.POSITION_SENSITIVE,
-        "channels_last": checks.flag("channels_last", channels_last),
-    }
-    options = planar_options("ps_roi_align", Convention.ALIGNED, *given, **rest)
-    return crops_of({"input": input}, boxes, options)
+    options = planar_options(
+        "ps_roi_align",
+        Convention.ALIGNED,
+        output_size,
+        spatial_scale,
+        sampling_ratio,
+        mode=Mode.POSITION_SENSITIVE,
+        channels_last=channels_last,
+    )
+    return crops_of(checked({"input": input}, boxes, options))
 
 
 @traced_whole
@@ -138,6 +157,12 @@ def roi_align_rotated(
     channels_last: bool = False,
 ) -> Tensor:
     """Aligned `roi_align` for boxes index, cx, cy, w, h, degrees counter-clockwise (detectron2)."""
-    given = "roi_align_rotated", Convention.ROTATED, output_size, spatial_scale, sampling_ratio
-    options = planar_options(*given, channels_last=checks.flag("channels_last", channels_last))
-    return crops_of({"input": input}, boxes, options)
+    options = planar_options(
+        "roi_align_rotated",
+        Convention.ROTATED,
+        output_size,
+        spatial_scale,
+        sampling_ratio,
+        channels_last=channels_last,
+    )
+    return crops_of(checked({"input": input}, boxes, options))

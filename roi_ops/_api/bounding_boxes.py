@@ -32,8 +32,9 @@ def _centre_size_angle(kind: str, values: Tensor) -> Tensor:
     if kind == "XYXYXYXY":
         first, second, third, _ = values.split(2, 1)
         dx, dy = (second - first).unbind(1)
-        rest = torch.hypot(dx, dy), (third - second).norm(dim=1), torch.atan2(-dy, dx).rad2deg()
-        return torch.cat([(first + third) / 2, torch.stack(rest, 1)], 1)
+        width, height = torch.hypot(dx, dy), (third - second).norm(dim=1)
+        degrees = torch.atan2(-dy, dx).rad2deg()
+        return torch.cat([(first + third) / 2, torch.stack([width, height, degrees], 1)], 1)
     if kind == "CXCYWHR":
         return values
     x, y, width, height, degrees = values.unbind(1)  # turned about its first corner

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from .._core.conventions import CORNERS, coordinate_count
+from .._core.errors import check_count, wrong, wrong_shape
 from .._core.options import sum_dtype
-from . import bounding_boxes, checks
+from . import bounding_boxes
 
 if TYPE_CHECKING:
     Numbers = Tensor | np.ndarray[Any, Any] | Sequence[Any]
@@ -50,7 +51,7 @@ def _table(name: str, values: Any, columns: int) -> Tensor:
     if table is not values and table.shape == (0,):
         table = table.reshape(0, columns)
     if table.dim() != 2 or table.shape[1] != columns:
-        raise checks.wrong_shape(name, table, f"[K, {columns}]")
+        raise wrong_shape(name, table, f"[K, {columns}]")
     if table.dtype.is_complex:
         raise ValueError(f"{name} has dtype {table.dtype}, expected a real one")
     return table
@@ -86,12 +87,12 @@ def per_box(name: str, given: Any, box_count: int, feature_map: Tensor) -> Tenso
     values = as_tensor(name, given)
     rank = values.dim()
     if rank > 2 or (rank == 2 and values.shape[1] != 1):
-        raise checks.wrong_shape(name, values, "[K] or [K, 1]")
+        raise wrong_shape(name, values, "[K] or [K, 1]")
     if values.dtype == torch.bool or values.dtype.is_complex:
         raise ValueError(f"{name} has dtype {values.dtype}, expected integers or whole floats")
     if rank != 1:
         values = values.reshape(-1)
-    checks.same_count(name, values.shape[0], box_count)
+    check_count(name, values.shape[0], box_count)
     return _readable(values, feature_map)
 
 
@@ -118,11 +119,17 @@ def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> tuple[Tens
 
 def indexed(boxes: Any, form: int, feature_map: Tensor) -> tuple[Tensor, Tensor | None]:
     """From one table with the image index in front, or a table for each image; as in Boxes."""
-    dtype, columns = sum_dtype(feature_map.dtype), 1 + coordinate_count(form, feature_map.ndim - 2)
-    if type(boxes) is not Tensor:
+    dtype = sum_dtype(feature_map.dtype)
+    columns = 1 + coordinate_count(form, feature_map.ndim - 2)
+    if type(boxes) is Tensor:
+        # The commonest case, which needs nothing done to it.
+        fits = boxes.ndim == 2 and boxes.shape[1] == columns and boxes.dtype == dtype
+        if fits and boxes.device == feature_map.device:
+            return boxes, None
+    else:
         if bounding_boxes.has_format(boxes):
             if feature_map.shape[0] != 1:
-                raise checks.wrong(
+                raise wrong(
                     argument_name(form), "one BoundingBoxes", "a list with one for each image"
                 )
             boxes = [boxes]

@@ -6,23 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 
-from .._core.options import MAX_MAP_SIDE, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
+from .._core.errors import wrong, wrong_shape
+from .._core.options import MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
 from .._core.tensors import COPIED_DTYPES, KERNEL_DTYPES
 
 Size = int | Sequence[int]
 
 _DTYPES = KERNEL_DTYPES + COPIED_DTYPES
 _ANY_DTYPE = "one of " + ", ".join(str(each).removeprefix("torch.") for each in _DTYPES)
-
-
-def wrong(name: str, got: object, expected: str) -> ValueError:
-    return ValueError(f"{name} is {got}, expected {expected}")
-
-
-def wrong_shape(name: str, tensor: Tensor, expected: str) -> ValueError:
-    return ValueError(f"{name} has shape {list(tensor.shape)}, expected {expected}")
 
 
 def tensor(name: str, value: object) -> Tensor:
@@ -128,21 +120,3 @@ def feature_map(name: str, value: Tensor, dims: int) -> None:
         raise wrong_shape(name, value, "[N, C, H, W]" if dims == 2 else "[N, C, D, H, W]")
     if value.dtype not in _DTYPES:
         raise ValueError(f"{name} has dtype {value.dtype}, expected {_ANY_DTYPE}")
-
-
-def _known(*sizes: int) -> bool:
-    """A test of a traced size would become a condition of the program; the op makes it instead."""
-    # Not `is_compiling`, which also holds while another thread exports.
-    return not is_dynamo_compiling() and not any(isinstance(n, torch.SymInt) for n in sizes)
-
-
-def map_size(name: str, value: Tensor, box_count: int) -> None:
-    if _known(*value.shape[2:]) and max(value.shape[2:]) > MAX_MAP_SIDE:
-        raise wrong_shape(name, value, f"sides of at most 2^24 = {MAX_MAP_SIDE}, their limit")
-    if value.numel() == 0 and box_count != 0:
-        raise wrong_shape(name, value, f"a map that is not empty, as there are {box_count} boxes")
-
-
-def same_count(name: str, count: int, box_count: int) -> None:
-    if _known(count, box_count) and count != box_count:
-        raise ValueError(f"{name} has {count} entries, expected {box_count}: one for each of boxes")

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from .._core.conventions import BOX_GRADIENT, Convention
+from .._core.errors import wrong
 from .._core.options import Options
 from . import checks
 from .boxes import Indices, Numbers
-from .call import crops_of
+from .call import checked, crops_of
 from .checks import Size
 from .tracing import traced_whole
 
@@ -19,24 +20,25 @@ _METHODS = {"bilinear": Convention.CROP, "nearest": Convention.CROP_NEAREST}
 
 
 def _options(
-    dims: int,
+    name: str,
     crop_size: Size,
     method: str,
     extrapolation_value: float,
     box_grad: bool,
     channels_last: bool,
 ) -> Options:
+    dims = 3 if name == "crop_and_resize_3d" else 2
     options = Options(
-        checks.option("method", method, _METHODS),
-        checks.size("crop_size", crop_size, dims),
-        [1.0] * dims,
+        name=name,
+        convention=checks.option("method", method, _METHODS),
+        size=checks.size("crop_size", crop_size, dims),
+        scales=[1.0] * dims,
         fill=checks.number("extrapolation_value", extrapolation_value),
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
-        name="crop_and_resize" if dims == 2 else "crop_and_resize_3d",
     )
     if box_grad and not options.has(BOX_GRADIENT):
-        raise checks.wrong("method", repr(method), "'bilinear' with box_grad=True")
+        raise wrong("method", repr(method), "'bilinear' with box_grad=True")
     return options
 
 
@@ -71,8 +73,13 @@ def crop_and_resize(
     Returns:
         `[K, C, *crop_size]`.
     """
-    options = _options(2, crop_size, method, extrapolation_value, box_grad, channels_last)
-    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices), dtype=dtype)
+    options = _options(
+        "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last
+    )
+    call = checked(
+        {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
+    )
+    return crops_of(call, dtype)
 
 
 @traced_whole
@@ -89,5 +96,10 @@ def crop_and_resize_3d(
     dtype: torch.dtype | None = None,
 ) -> Tensor:
     """`crop_and_resize` for volumes `[N, C, D, H, W]` and boxes z1, y1, x1, z2, y2, x2."""
-    options = _options(3, crop_size, method, extrapolation_value, box_grad, channels_last)
-    return crops_of({"image": image}, boxes, options, ("box_indices", box_indices), dtype=dtype)
+    options = _options(
+        "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last
+    )
+    call = checked(
+        {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
+    )
+    return crops_of(call, dtype)

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._core.call import Boxes, Call
 from .._core.conventions import Convention
-from .._core.options import Boxes, Options
+from .._core.errors import check_count, wrong_shape
+from .._core.options import Options
 from .._dispatch.eager import is_jit_tracing
 from . import checks
 from .boxes import PixelBoxes
-from .call import checked, crops_from, planar_options
+from .call import checked, crops_of, planar_options
 from .checks import Size
 from .tracing import traced_whole
 
@@ -41,10 +43,10 @@ def _checked_offsets(offsets: Tensor, coordinates: Tensor, size: Sequence[int]) 
     """As [h, w, K, 2]."""
     expected = [2, *size]
     if checks.tensor("offsets", offsets).dim() != 4 or list(offsets.shape[1:]) != expected:
-        raise checks.wrong_shape("offsets", offsets, f"[K, 2, {expected[1]}, {expected[2]}]")
+        raise wrong_shape("offsets", offsets, f"[K, 2, {expected[1]}, {expected[2]}]")
     if offsets.dtype.is_complex:
         raise ValueError(f"offsets has dtype {offsets.dtype}, expected a real one")
-    checks.same_count("offsets", offsets.shape[0], coordinates.shape[0])
+    check_count("offsets", offsets.shape[0], coordinates.shape[0])
     # A traced count is not checked above, and one of 1 would be broadcast.
     offsets = offsets.reshape(coordinates.shape[0], *expected)
     return offsets.to(coordinates.device, coordinates.dtype).permute(2, 3, 0, 1)
@@ -68,18 +70,22 @@ def deform_roi_pool(
 
     The other arguments and the result are those of `roi_align`.
     """
-    given = "deform_roi_pool", Convention.ALIGNED, output_size, spatial_scale, sampling_ratio
     gamma = checks.scale("gamma", gamma)
-    maps, whole, options = checked({"input": input}, boxes, planar_options(*given))
+    options = planar_options(
+        "deform_roi_pool", Convention.ALIGNED, output_size, spatial_scale, sampling_ratio
+    )
+    unmoved = checked({"input": input}, boxes, options)
     if offsets is None:
-        return crops_from(maps, whole, options)
-    coordinates, indices, _ = whole.apart()
+        return crops_of(unmoved)
+    coordinates, indices, _ = unmoved.boxes.apart()
     offsets = _checked_offsets(offsets, coordinates, options.size)
     bins = _moved_bins(coordinates.detach(), offsets, gamma, options)
     # Boxes vary fastest, so an error names the first bad one by its own number.
-    each = Boxes(bins.reshape(-1, 4), indices.detach().repeat(options.size[0] * options.size[1]))
-    options = options.but(convention=Convention.SIZED_BIN, size=[1, 1], scales=[1.0, 1.0])
-    cells = crops_from(maps, each, options.but(box_grad=True))
+    bin_indices = indices.detach().repeat(options.size[0] * options.size[1])
+    one_cell = options.but(
+        convention=Convention.SIZED_BIN, size=[1, 1], scales=[1.0, 1.0], box_grad=True
+    )
+    cells = crops_of(Call(unmoved.operands, Boxes(bins.reshape(-1, 4), bin_indices), one_cell))
     # To ONNX's Reshape, a count of 0 would mean "as before".
     count = -1 if not is_dynamo_compiling() and is_jit_tracing() else bins.shape[2]
     cells = cells.view(*bins.shape[:2], count, input.shape[1]).permute(2, 3, 0, 1)

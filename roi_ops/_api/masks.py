@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from .._core.conventions import Convention
+from .._core.errors import wrong_shape
 from .._core.options import Options
 from . import checks
 from .align import align_convention
 from .boxes import Numbers, as_tensor
-from .call import crops_of
+from .call import checked, crops_of
 from .checks import Size
 from .tracing import traced_whole
 
@@ -17,7 +18,7 @@ def _as_map(masks: Tensor) -> Tensor:
     if checks.tensor("masks", masks).dim() == 3:
         masks = masks.unsqueeze(1)
     if masks.dim() != 4 or masks.shape[1] != 1:
-        raise checks.wrong_shape("masks", masks, "[M, H, W] or [M, 1, H, W]")
+        raise wrong_shape("masks", masks, "[M, H, W] or [M, 1, H, W]")
     return masks
 
 
@@ -38,10 +39,16 @@ def crop_masks(
         float32 `[K, *output_size]`.
     """
     masks = _as_map(masks)
-    size = checks.size("output_size", output_size, 2)
-    options = Options(align_convention(aligned), size, [1.0, 1.0], name="crop_masks")
-    indices = "mask_indices", mask_indices
-    return crops_of({"masks": masks}, boxes, options, indices, dtype=torch.float32).squeeze(1)
+    options = Options(
+        name="crop_masks",
+        size=checks.size("output_size", output_size, dims=2),
+        convention=align_convention(aligned),
+        scales=[1.0, 1.0],
+    )
+    call = checked(
+        {"masks": masks}, boxes, options, indices=mask_indices, indices_name="mask_indices"
+    )
+    return crops_of(call, torch.float32).squeeze(1)
 
 
 @traced_whole
@@ -63,7 +70,13 @@ def paste_masks(
     if threshold is not None:
         threshold = checks.number("threshold", threshold)
         masks, boxes = masks.detach(), as_tensor("boxes", boxes).detach()
-    size = checks.size("image_size", image_size, 2)
-    indices = torch.arange(masks.shape[0], device=masks.device)
-    options = Options(Convention.PASTE, size, [1.0, 1.0], threshold=threshold, name="paste_masks")
-    return crops_of({"masks": masks}, boxes, options, ("masks", indices)).squeeze(1)
+    options = Options(
+        name="paste_masks",
+        convention=Convention.PASTE,
+        size=checks.size("image_size", image_size, dims=2),
+        scales=[1.0, 1.0],
+        threshold=threshold,
+    )
+    own_mask = torch.arange(masks.shape[0], device=masks.device)
+    call = checked({"masks": masks}, boxes, options, indices=own_mask, indices_name="masks")
+    return crops_of(call).squeeze(1)

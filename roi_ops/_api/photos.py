@@ -5,11 +5,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._core.conventions import TRAITS, Convention, Interpolation
+from .._core.conventions import Convention, Interpolation
+from .._core.errors import wrong, wrong_shape
 from .._core.options import Options
 from . import checks
 from .boxes import PixelBoxes, argument_name, coordinates
-from .call import crops_of
+from .call import checked, crops_of
 from .checks import Size
 from .tracing import traced_whole
 
@@ -25,27 +26,36 @@ _PADDINGS = {"zeros": False, "border": True}
 
 
 def _options(
-    name: str, convention: int, size: Size, interpolation: str, padding: str, last: bool, **own: Any
+    name: str,
+    convention: int,
+    output_size: Size,
+    *,
+    interpolation: str,
+    padding: str,
+    channels_last: bool,
+    antialias: bool = False,
+    sampling_ratio: int = 0,
 ) -> Options:
     return Options(
-        convention,
-        checks.size("output_size", size, 2),
-        [1.0, 1.0],
-        interpolation=checks.option("interpolation", interpolation, _FILTERS),
-        border=bool(checks.option("padding", padding, _PADDINGS)),
-        channels_last=checks.flag("channels_last", last),
         name=name,
-        **own,
+        convention=convention,
+        size=checks.size("output_size", output_size, dims=2),
+        scales=[1.0, 1.0],
+        sampling_ratio=sampling_ratio,
+        interpolation=checks.option("interpolation", interpolation, _FILTERS),
+        antialias=checks.flag("antialias", antialias),
+        border=bool(checks.option("padding", padding, _PADDINGS)),
+        channels_last=checks.flag("channels_last", channels_last),
     )
 
 
 def _crops(image: Tensor, boxes: Any, options: Options, dtype: torch.dtype | None) -> Tensor:
     if checks.tensor("image", image).dim() == 3:
-        image, form = image[None], TRAITS[options.convention][0]
+        image, form = image[None], options.box_form
         boxes = [coordinates(argument_name(form), boxes, form, image)]
     elif image.dim() != 4:
-        raise checks.wrong_shape("image", image, "[N, C, H, W] or [C, H, W]")
-    return crops_of({"image": image}, boxes, options, dtype=dtype)
+        raise wrong_shape("image", image, "[N, C, H, W] or [C, H, W]")
+    return crops_of(checked({"image": image}, boxes, options), dtype)
 
 
 @traced_whole
@@ -76,8 +86,15 @@ def resized_crop(
     Returns:
         `[K, C, *output_size]`.
     """
-    given = "resized_crop", Convention.RESIZED, output_size, interpolation, padding, channels_last
-    options = _options(*given, antialias=checks.flag("antialias", antialias))
+    options = _options(
+        "resized_crop",
+        Convention.RESIZED,
+        output_size,
+        interpolation=interpolation,
+        antialias=antialias,
+        padding=padding,
+        channels_last=channels_last,
+    )
     return _crops(image, boxes, options, dtype)
 
 
@@ -103,8 +120,16 @@ def crop_quads(
 
     The other arguments and the result are those of `resized_crop`.
     """
-    if checks.sampling_ratio(sampling_ratio) < 1:
-        raise checks.wrong("sampling_ratio", sampling_ratio, "at least 1")
-    given = "crop_quads", Convention.QUAD, output_size, interpolation, padding, channels_last
-    options = _options(*given, sampling_ratio=checks.sampling_ratio(sampling_ratio))
+    samples = checks.sampling_ratio(sampling_ratio)
+    if samples < 1:
+        raise wrong("sampling_ratio", sampling_ratio, "at least 1")
+    options = _options(
+        "crop_quads",
+        Convention.QUAD,
+        output_size,
+        interpolation=interpolation,
+        sampling_ratio=samples,
+        padding=padding,
+        channels_last=channels_last,
+    )
     return _crops(image, quads, options, dtype)

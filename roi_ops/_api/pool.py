@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from .._core.conventions import Convention, Mode
-from . import checks
 from .boxes import PixelBoxes
-from .call import crops_of, planar_options
+from .call import checked, crops_of, planar_options
 from .checks import Size
 from .tracing import traced_whole
 
@@ -16,7 +15,7 @@ def roi_pool(
 ) -> Tensor:
     """The largest pixel of each bin, as `torchvision.ops.roi_pool`. Arguments as `roi_align`."""
     options = planar_options("roi_pool", Convention.POOL, output_size, spatial_scale, mode=Mode.MAX)
-    return crops_of({"input": input}, boxes, options)
+    return crops_of(checked({"input": input}, boxes, options))
 
 
 @traced_whole
@@ -24,9 +23,14 @@ def ps_roi_pool(
     input: Tensor, boxes: PixelBoxes, output_size: Size, spatial_scale: float = 1.0
 ) -> Tensor:
     """The mean pixel of each bin; output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
-    given = "ps_roi_pool", Convention.POSITION_SENSITIVE_POOL, output_size, spatial_scale
-    options = planar_options(*given, mode=Mode.POSITION_SENSITIVE)
-    return crops_of({"input": input}, boxes, options)
+    options = planar_options(
+        "ps_roi_pool",
+        Convention.POSITION_SENSITIVE_POOL,
+        output_size,
+        spatial_scale,
+        mode=Mode.POSITION_SENSITIVE,
+    )
+    return crops_of(checked({"input": input}, boxes, options))
 
 
 @traced_whole
@@ -42,6 +46,7 @@ def precise_roi_pool(
 
     Pixel `i` lies at coordinate `i`, with zeros around the map. Arguments as `roi_align`.
     """
-    given = "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale
-    options = planar_options(*given, box_grad=checks.flag("box_grad", box_grad))
-    return crops_of({"input": input}, boxes, options)
+    options = planar_options(
+        "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale, box_grad=box_grad
+    )
+    return crops_of(checked({"input": input}, boxes, options))

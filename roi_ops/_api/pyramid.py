@@ -1,16 +1,17 @@
 """Align over a feature pyramid: its arguments, and the scales that a module uses."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Union
 
 from torch import Tensor
 
+from .._core.errors import wrong
 from .._core.options import MAX_LEVELS, Options
+from .._geometry.boxes import octave_of
 from . import checks
 from .align import align_convention
 from .boxes import Indices, PixelBoxes
-from .call import checked_maps, crops_of
+from .call import checked, checked_maps, crops_of
 from .checks import Size
 from .strides import infer_scales
 from .tracing import traced_whole
@@ -35,14 +36,14 @@ def _named(features: Sequence[Tensor]) -> dict[str, Tensor]:
 
 
 def checked_scales(scales: Sequence[float], map_count: int) -> list[float]:
-    checked = [checks.scale("scales", each) for each in scales]
-    if len(checked) != map_count:
+    numbers = [checks.scale("scales", each) for each in scales]
+    if len(numbers) != map_count:
         raise ValueError(
-            f"scales has {len(checked)} entries, expected {map_count}: one for each of features"
+            f"scales has {len(numbers)} entries, expected {map_count}: one for each of features"
         )
-    if min(checked) <= 0:
-        raise checks.wrong("scales", checked, "positive numbers")
-    return checked
+    if min(numbers) <= 0:
+        raise wrong("scales", numbers, "positive numbers")
+    return numbers
 
 
 @traced_whole
@@ -75,20 +76,20 @@ def multiscale_roi_align(
     scales = checked_scales(scales, len(maps))
     canonical_scale = checks.scale("canonical_scale", canonical_scale)
     if canonical_scale <= 0:
-        raise checks.wrong("canonical_scale", canonical_scale, "a positive number")
+        raise wrong("canonical_scale", canonical_scale, "a positive number")
     by_area = levels is None and len(maps) > 1
     options = Options(
-        align_convention(aligned),
-        checks.size("output_size", output_size, 2),
-        [each for each in scales for _ in range(2)],
-        checks.sampling_ratio(sampling_ratio),
+        name="multiscale_roi_align",
+        convention=align_convention(aligned),
+        size=checks.size("output_size", output_size, dims=2),
+        scales=[each for each in scales for _axis in range(2)],
+        sampling_ratio=checks.sampling_ratio(sampling_ratio),
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
         canonical_scale=canonical_scale if by_area else 0.0,
         canonical_octave=checks.number("canonical_level", canonical_level) if by_area else 0.0,
-        name="multiscale_roi_align",
     )
-    return crops_of(maps, boxes, options, None, levels)
+    return crops_of(checked(maps, boxes, options, levels=levels))
 
 
 @traced_whole
@@ -116,14 +117,14 @@ def align_named_features(
     if scales is not None and held is not None and list(scales) == list(held[0]):
         scales = checked_scales(scales, len(maps))
         # Scales that were set by hand left torchvision's levels as they were.
-        canonical_level += round(-math.log2(scales[0])) - held[1]
+        canonical_level += octave_of(scales[0]) - held[1]
     elif scales is not None:
         by_name = dict(zip(names, checked_scales(scales, len(names))))
         scales = [by_name[name] for name in features if name in names]
     elif image_shapes is None:
-        raise checks.wrong("image_shapes", None, "the images' sizes, as the module has no scales")
+        raise wrong("image_shapes", None, "the images' sizes, as the module has no scales")
     else:
-        maps = checked_maps(_named(maps), 2)
+        maps = checked_maps(_named(maps), dims=2)
         scales = infer_scales(maps, image_shapes)
     return multiscale_roi_align(
         maps,

@@ -1,10 +1,19 @@
 """Swaps torchvision's ROI modules for ours, without importing torchvision."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import nn
+
+from .modules.align import PSRoIAlign, RoIAlign
+from .modules.pool import PSRoIPool, RoIPool
+from .modules.pyramid import MultiScaleRoIAlign
+
+Model = TypeVar("Model", bound=nn.Module)
+
+_BY_NAME: dict[str, type[nn.Module]] = {
+    each.__name__: each for each in (MultiScaleRoIAlign, PSRoIAlign, PSRoIPool, RoIAlign, RoIPool)
+}
 
 
 def _pyramid_state(module: Any) -> dict[str, Any]:
@@ -16,15 +25,21 @@ def _pyramid_state(module: Any) -> dict[str, Any]:
     return state | canonical | {"scales": scales, "_held": (scales, mapper.k_min)}
 
 
-def swap_classes(model: nn.Module, classes: Sequence[type[nn.Module]]) -> None:
-    by_name = {each.__name__: each for each in classes}
+def replace_torchvision_ops(model: Model) -> Model:
+    """Turns each torchvision ROI module of `model` into ours, in place, and returns `model`.
+
+    The modules keep their identity, options and hooks, and the `state_dict` does not change.
+    Subclasses are left alone, since they may compute something else. A `MultiScaleRoIAlign` that
+    has been called keeps its scales, until its `scales` is set to None.
+    """
     for module in model.modules():
         theirs = type(module)
-        ours = by_name.get(theirs.__name__)
+        ours = _BY_NAME.get(theirs.__name__)
         if ours is None or not theirs.__module__.startswith("torchvision.ops."):
             continue
-        if ours.__name__ == "MultiScaleRoIAlign":
+        if ours is MultiScaleRoIAlign:
             vars(module).update(_pyramid_state(module))
         for name, parameter in inspect.signature(ours).parameters.items():
             vars(module).setdefault(name, parameter.default)
         module.__class__ = ours
+    return model

@@ -8,37 +8,23 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from .._core.options import Boxes, Options
+from .._core.call import Call
 from .native import library, passes
 
 
 class Backend(Protocol):
-    """Fills tensors that the caller made."""
+    """Fills tensors that the caller made, for the boxes and options of a call."""
 
-    def forward(
-        self,
-        maps: Sequence[Tensor],
-        crops: Tensor,
-        winners: Tensor | None,
-        boxes: Boxes,
-        options: Options,
-    ) -> None:
-        """Writes `crops`, and to `winners`, if given, where each maximum lies, or -1."""
+    def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
+        """From the maps in `call.operands`. `winners` get where each maximum lies, or -1."""
 
     def spread(
-        self,
-        maps: Sequence[Tensor],
-        crops: Tensor,
-        winners: Tensor | None,
-        boxes: Boxes,
-        options: Options,
+        self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
-        """Writes to `maps` the gradient that `crops` sends them. A maximum needs `winners`."""
+        """The gradient that `crops` sends to each map. A maximum needs its `winners`."""
 
-    def box_gradient(
-        self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
-    ) -> None:
-        """Writes to `result` the gradient that `crops` sends the boxes."""
+    def box_gradient(self, call: Call, maps: Sequence[Tensor], crops: Tensor, into: Tensor) -> None:
+        """The gradient that `crops` sends to the boxes."""
 
 
 _SETTING = os.environ.get("ROI_OPS_BACKEND", "")

@@ -56,12 +56,13 @@ BOX_GRADIENT = 32
 WHOLE_PIXELS = 64  # no sample blends pixels
 FILLS = 128  # a cell that weighs no pixel holds the caller's value, not 0
 NAN_BOXES = 256  # a box with a non-finite coordinate holds NaN, not 0
+ONE_PIXEL = 512  # a cell is a copy of one pixel
 
 _USUAL, _POOLS = SUM | SEPARABLE | NAN_BOXES, SEPARABLE | NAN_BOXES | WHOLE_PIXELS
 _ALIGNS = _USUAL | MAX | VOLUMES | BOX_GRADIENT
 TRAITS = {
     Convention.CROP: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | BOX_GRADIENT),
-    Convention.CROP_NEAREST: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | WHOLE_PIXELS),
+    Convention.CROP_NEAREST: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | WHOLE_PIXELS | ONE_PIXEL),
     Convention.LEGACY_CROP: (OUTERMOST_FIRST, _USUAL | FILLS),
     Convention.LEGACY_ALIGN_CENTRES: (INNERMOST_FIRST, _USUAL | FILLS),
     Convention.LEGACY_ALIGN_CORNERS: (INNERMOST_FIRST, _USUAL | FILLS),

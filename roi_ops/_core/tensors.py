@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from .call import Pass
 from .conventions import WHOLE_PIXELS, Mode
 from .options import MAX_MAP_SIDE, Options, sum_dtype
 
@@ -33,12 +34,13 @@ def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
 
 def pieces_of(integers: Tensor) -> Sequence[Tensor]:
     """Views that hold the bits of a tensor of COPIED_DTYPES."""
-    return (
-        integers[..., None].view(torch.uint8 if integers.itemsize == 1 else torch.int16).unbind(-1)
-    )
+    piece = torch.uint8 if integers.itemsize == 1 else torch.int16
+    return integers[..., None].view(piece).unbind(-1)
 
 
-def _empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
+def _empty(
+    like: Tensor, shape: Sequence[int], dtype: torch.dtype, *, channels_last: bool
+) -> Tensor:
     if not channels_last:
         return like.new_empty(shape, dtype=dtype)
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
@@ -67,7 +69,8 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
     if usual and feature_map.is_floating_point():
         return feature_map.new_empty(box_count, channels, *options.size)  # the quickest form
     shape = (box_count, channels, *options.size)
-    return _empty(feature_map, shape, crops_dtype(feature_map, options), options.channels_last)
+    dtype = crops_dtype(feature_map, options)
+    return _empty(feature_map, shape, dtype, channels_last=options.channels_last)
 
 
 def numbers_in_a_winner(feature_map: Tensor, options: Options) -> int:
@@ -78,34 +81,33 @@ def numbers_in_a_winner(feature_map: Tensor, options: Options) -> int:
     return 1 if numbered else len(options.size)
 
 
-def empty_winners(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
-    """[boxes, channels, numbers, *size]. Kept ones have their channels where the crops do."""
+def empty_winners(feature_map: Tensor, box_count: int, options: Options, numbers: int) -> Tensor:
+    """[boxes, channels, numbers, *size], with the channels where the crops have theirs.
+
+    With 0 `numbers` they are not kept for a backward pass. Those are contiguous positions.
+    """
     size, dtype = options.size, sum_dtype(feature_map.dtype)
-    shape = (box_count, feature_map.shape[1], options.winners or len(size), *size)
-    if not (options.winners and options.channels_last):
+    shape = (box_count, feature_map.shape[1], numbers or len(size), *size)
+    if not (numbers and options.channels_last):
         return feature_map.new_empty(shape, dtype=dtype)
     order = 0, *range(2, len(shape)), 1
     return torch.empty_permuted(shape, order, dtype=dtype, device=feature_map.device)
 
 
-def with_map_layouts(maps: Sequence[Tensor], options: Options) -> Options:
-    """Options from which `empty_maps` makes tensors like `maps`."""
-    return options._replace(
-        map_shapes=[length for each in maps for length in each.shape],
-        maps_channels_last=[1 if is_channels_last(each) else 0 for each in maps],
+def pass_back_to(maps: Sequence[Tensor], options: Options, winners: int = 0) -> Pass:
+    """The backward pass whose gradients are like `maps`."""
+    return Pass(
+        winners=winners,
+        map_shapes=[each.shape for each in maps],
+        maps_channels_last=[is_channels_last(each) for each in maps],
         map_dtype=None if options.dtype is None else maps[0].dtype,
     )
 
 
-def map_shapes(options: Options) -> list[Sequence[int]]:
-    rank, shapes = len(options.size) + 2, options.map_shapes
-    return [shapes[first : first + rank] for first in range(0, len(shapes), rank)]
-
-
-def empty_maps(like: Tensor, options: Options) -> list[Tensor]:
-    layouts = zip(map_shapes(options), options.maps_channels_last, strict=True)
-    dtype = like.dtype if options.map_dtype is None else options.map_dtype
-    return [_empty(like, shape, dtype, bool(layout)) for shape, layout in layouts]
+def empty_maps(like: Tensor, backward: Pass) -> list[Tensor]:
+    dtype = like.dtype if backward.map_dtype is None else backward.map_dtype
+    layouts = zip(backward.map_shapes, backward.maps_channels_last, strict=True)
+    return [_empty(like, shape, dtype, channels_last=last) for shape, last in layouts]
 
 
 @contextlib.contextmanager

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.call import Boxes
 from .._core.conventions import Convention, Mode
-from .._core.options import Boxes, Options
+from .._core.options import Options
 from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_to
 from .._geometry import taps
 from .._geometry.boxes import place
@@ -29,7 +30,8 @@ def _roi_align_node(
     if options.convention == Convention.ALIGNED and not options.sampling_ratio:
         # A reversed box has no samples. Runtimes count a negative number, so it becomes a flat one.
         low, high = boxes[:, :2], boxes[:, 2:]
-        boxes = torch.cat([low, torch.where(high > low if scale > 0 else high < low, high, low)], 1)
+        has_extent = high > low if scale > 0 else high < low
+        boxes = torch.cat([low, torch.where(has_extent, high, low)], 1)
     inputs = feature_map.to(boxes.dtype), boxes, images
     attributes: dict[str, Any] = {
         "coordinate_transformation_mode": _TRANSFORMS[options.convention],
@@ -40,8 +42,10 @@ def _roi_align_node(
         "spatial_scale": float(scale),
     }
     if is_jit_tracing():
-        same = Options(options.convention, options.size, [scale] * 2, options.sampling_ratio)
-        return onnx_by_tracing.RoiAlignNode.apply(*inputs, attributes, same)
+        of_node = options.but(
+            scales=[scale, scale], canonical_scale=0.0, threshold=None, dtype=None
+        )
+        return onnx_by_tracing.RoiAlignNode.apply(*inputs, attributes, of_node)
     shape = boxes.shape[0], feature_map.shape[1], *options.size
     return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=boxes.dtype, shape=shape)
 
@@ -71,7 +75,7 @@ def _decomposed(
     # Dimensions count from the front: onnxruntime 1.23 ignores a negative one of an empty tensor,
     # and the older exporter leaves it in a Transpose.
     within_cell = list(range(1 + lattice.dims, 1 + 2 * lattice.dims))
-    fill = options.empty_values()[0]  # only conventions with one sample in a cell have one
+    fill = options.empty_cell()  # only conventions with one sample in a cell have one
     if options.dtype in COPIED_DTYPES:
         labels = view[(*leading, *(each.pixel[..., 0] for each in axes))].long()
         outside = rounded_to(boxes.new_full((), fill, dtype=torch.float64), options.dtype).long()
@@ -109,8 +113,9 @@ def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Te
             crops = crops.index_put((members,), values)
     per_box = (slice(None), *[None] * (crops.dim() - 1))
     if options.threshold is not None:
+        # Not `>=`, which in opset 11 is "not less", and so true for NaN.
         return (crops.clamp(min=options.threshold) == crops) & live[per_box]
-    idle = torch.where(non_finite, options.empty_values()[1], table.new_zeros(()))
+    idle = torch.where(non_finite, options.non_finite_box(), table.new_zeros(()))
     idle = idle if crops.is_floating_point() else torch.zeros_like(images)
     crops = torch.where(live[per_box], crops, idle[per_box])
     return rounded_to(crops, crops_dtype(maps[0], options))

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.options import Boxes, Options
-from . import ops
+from .._backends.choice import backend_for
+from .._core.call import Boxes, Call
+from .._core.options import Options
+from .._core.tensors import empty_crops
 
 _LEAST_OPSET, _LEAST_FOR_ALIGNED = 11, 16
 
@@ -33,7 +35,7 @@ class _OpsetCheck(torch.autograd.Function):
 
 
 def after_opset_check(boxes: Boxes, options: Options) -> Boxes:
-    return boxes._replace(coordinates=_OpsetCheck.apply(boxes.coordinates, options.name))
+    return Boxes(_OpsetCheck.apply(boxes.coordinates, options.name), boxes.indices, boxes.levels)
 
 
 class RoiAlignNode(torch.autograd.Function):
@@ -45,7 +47,9 @@ class RoiAlignNode(torch.autograd.Function):
         state = torch._C._get_tracing_state()
         torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
         try:
-            (crops,) = ops.forward.compute([feature_map], Boxes(boxes, images), options)
+            crops = empty_crops(feature_map, len(boxes), options)
+            call = Call([feature_map], Boxes(boxes, images), options)
+            backend_for(crops).forward(call, crops, winners=None)
         finally:
             torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
         return crops.clone()  # the tracer wants a result that it has seen being made
@@ -54,7 +58,9 @@ class RoiAlignNode(torch.autograd.Function):
     def symbolic(
         graph: Any, feature_map: Any, boxes: Any, images: Any, attributes: dict[str, Any], _: Any
     ) -> Any:
-        typed = {f"{name}_{type(value).__name__[0]}": value for name, value in attributes.items()}
+        # This exporter reads an attribute's type from the end of its name.
+        suffixes = {int: "i", float: "f", str: "s"}
+        typed = {f"{name}_{suffixes[type(value)]}": value for name, value in attributes.items()}
         if typed["coordinate_transformation_mode_s"] == "half_pixel":
             _require(graph, _LEAST_FOR_ALIGNED, "aligned=True")
         if graph.opset < _LEAST_FOR_ALIGNED:

@@ -1,9 +1,9 @@
 """The four ops behind every public function, and their derivatives.
 
 `forward` is linear in the maps and `spread` is its transpose, so each is the other's derivative. A
-maximum is linear too, once its winners are fixed. Its derivatives take them from the forward pass;
-where `options.winners` is 0 (under torch.func, and in decomposed programs) they take the forward
-map in their place, and find them again.
+maximum is linear too, once its winners are fixed. Its derivatives take them from the forward pass.
+Where that kept none (under torch.func, and in decomposed programs) they take the forward map in
+their place, and find them again.
 """
 
 from collections.abc import Sequence
@@ -13,158 +13,176 @@ from torch import Tensor
 
 from .._backends.choice import backend_for
 from .._core import tensors
+from .._core.call import Boxes, Call, Pass
 from .._core.conventions import Mode
-from .._core.options import Boxes, Options
-from .wiring import MaybeTensors, Op, Saved
+from .op import Gradients, MaybeTensors
+from .wiring import WiredOp
 
 
-def _with_zeros(maps: MaybeTensors, like: Tensor, options: Options) -> list[Tensor]:
-    shapes = tensors.map_shapes(options)
+def _with_zeros(maps: MaybeTensors, like: Tensor, backward: Pass) -> list[Tensor]:
+    """Zeros in place of each missing map."""
     return [
-        like.new_zeros(shape, dtype=options.map_dtype) if each is None else each
-        for each, shape in zip(maps, shapes)
+        like.new_zeros(shape, dtype=backward.map_dtype) if each is None else each
+        for each, shape in zip(maps, backward.map_shapes)
     ]
 
 
-def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Saved) -> Tensor:
-    if winners:
-        from .._geometry.taps import read_winners
+def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Call) -> Tensor:
+    """`winners` is empty for a sum."""
+    if not winners:
+        return forward(Call(maps, saved.boxes, saved.options, Pass(linear=True)))[0]
+    from .._geometry.taps import read_winners
 
-        coordinates, indices, _ = saved.boxes.apart()
-        if not saved.options.winners:
-            winners = locate(winners, Boxes(coordinates.detach(), indices.detach()), saved.options)
-        return read_winners(maps[0], winners[0], indices.detach())
-    return forward(maps, saved.boxes, saved.options._replace(linear=True))[0]
-
-
-def _copy_in_pieces(labels: Tensor, crops: Tensor, boxes: Boxes, options: Options) -> None:
-    """For a convention whose cells are single pixels."""
-    fill = torch.tensor(options.fill, dtype=torch.float64, device="cpu")
-    whole = labels, crops, tensors.rounded_to(fill, crops.dtype)
-    for source, target, bits in zip(*map(tensors.pieces_of, whole)):
-        own = options._replace(fill=float(bits), dtype=target.dtype)
-        backend_for(crops).forward([source], target, None, boxes, own)
+    coordinates, indices, _ = saved.boxes.apart()
+    if not saved.this_pass.winners:
+        winners = locate(
+            Call(winners, Boxes(coordinates.detach(), indices.detach()), saved.options)
+        )
+    return read_winners(maps[0], winners[0], indices.detach())
 
 
-class _Forward(Op):
-    """Maps to crops, and to the winners if the options ask for them."""
+def _spread_as_saved(operands: Sequence[Tensor], saved: Call) -> list[Tensor]:
+    return spread(Call(operands, saved.boxes, saved.options, saved.this_pass))
 
-    def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        arguments = operands[0], boxes.coordinates.shape[0], options
-        crops = tensors.empty_crops(*arguments)
-        return [crops, tensors.empty_winners(*arguments)] if options.winners else [crops]
 
-    def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        results = self.allocate(operands, boxes, options)
-        winners = results[1] if options.winners else None
-        if options.dtype is not None and options.dtype in tensors.COPIED_DTYPES:
-            _copy_in_pieces(operands[0], results[0], boxes, options)
-            return results
-        backend_for(results[0]).forward(operands, results[0], winners, boxes, options)
+def _gradient_to_boxes(crops: Tensor, maps: Sequence[Tensor], saved: Call) -> Tensor:
+    return box_gradient(Call([crops, *maps], saved.boxes, saved.options))[0]
+
+
+def _copy_in_pieces(call: Call, crops: Tensor) -> None:
+    """For integers that are too wide for the kernels, where each cell is a copy of a pixel."""
+    fill = torch.tensor(call.options.fill, dtype=torch.float64, device="cpu")
+    sources, targets = tensors.pieces_of(call.operands[0]), tensors.pieces_of(crops)
+    fills = tensors.pieces_of(tensors.rounded_to(fill, crops.dtype))
+    for source, target, bits in zip(sources, targets, fills):
+        options = call.options.but(fill=float(bits), dtype=target.dtype)
+        backend_for(crops).forward(Call([source], call.boxes, options), target, winners=None)
+
+
+class _Forward(WiredOp):
+    """From the maps to the crops, and to the winners if the pass asks for them."""
+
+    def allocate(self, call: Call) -> list[Tensor]:
+        feature_map, box_count = call.operands[0], call.boxes.coordinates.shape[0]
+        crops = tensors.empty_crops(feature_map, box_count, call.options)
+        if numbers := call.this_pass.winners:
+            return [crops, tensors.empty_winners(feature_map, box_count, call.options, numbers)]
+        return [crops]
+
+    def compute(self, call: Call) -> list[Tensor]:
+        results = self.allocate(call)
+        crops, dtype = results[0], call.options.dtype
+        if dtype is not None and dtype in tensors.COPIED_DTYPES:
+            _copy_in_pieces(call, crops)
+        else:
+            backend_for(crops).forward(call, crops, results[1] if len(results) > 1 else None)
         return results
 
-    def for_backward(self, operands: Sequence[Tensor], options: Options) -> Options:
-        if options.mode != Mode.MAX:
-            return options
-        return options._replace(winners=tensors.numbers_in_a_winner(operands[0], options))
+    def for_backward(self, call: Call) -> Call:
+        if call.options.mode != Mode.MAX:
+            return call
+        numbers = tensors.numbers_in_a_winner(call.operands[0], call.options)
+        return Call(call.operands, call.boxes, call.options, Pass(winners=numbers))
 
-    def to_onnx(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
+    def to_onnx(self, call: Call) -> list[Tensor]:
         from .onnx import export_forward
 
-        return [export_forward(operands, boxes, options)]
+        return [export_forward(call.operands, call.boxes, call.options)]
 
-    def save(
-        self, operands: Sequence[Tensor], boxes: Boxes, options: Options, results: Sequence[Tensor]
-    ) -> Saved:
-        needs_maps = options.mode == Mode.MAX or options.box_grad
-        kept = results[1:] if options.winners else operands if needs_maps else ()
-        return Saved(kept, boxes, tensors.with_map_layouts(operands, options))
+    def save(self, call: Call, results: Sequence[Tensor]) -> Call:
+        maps, options, winners = call.operands, call.options, call.this_pass.winners
+        kept: Sequence[Tensor] = ()
+        if winners:
+            kept = results[1:]
+        elif options.mode == Mode.MAX or options.box_grad:
+            kept = maps
+        return Call(kept, call.boxes, options, tensors.pass_back_to(maps, options, winners))
 
     def backward(
-        self, saved: Saved, gradients: MaybeTensors, to_operands: bool, to_boxes: bool
-    ) -> tuple[MaybeTensors, Tensor | None]:
-        crops = [each for each in gradients[:1] if each is not None]
-        arguments = saved.boxes, saved.options
-        return (
-            spread([*crops, *self._winners(saved)], *arguments) if to_operands else (),
-            box_gradient([*crops, *saved.operands], *arguments)[0] if to_boxes else None,
+        self, saved: Call, gradients: MaybeTensors, *, to_operands: bool, to_boxes: bool
+    ) -> Gradients:
+        crops = gradients[0]
+        if crops is None:  # only the winners have one
+            return Gradients(operands=(), coordinates=None)
+        return Gradients(
+            _spread_as_saved([crops, *self._winners(saved)], saved) if to_operands else (),
+            _gradient_to_boxes(crops, saved.operands, saved) if to_boxes else None,
         )
 
-    def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
+    def jvp(self, saved: Call, tangents: MaybeTensors) -> list[Tensor]:
         like = next((each for each in tangents if each is not None), saved.boxes.coordinates)
-        maps = _with_zeros(tangents, like, saved.options)
+        maps = _with_zeros(tangents, like, saved.this_pass)
         return [_forward_linearly(maps, self._winners(saved), saved)]
 
     @staticmethod
-    def _winners(saved: Saved) -> list[Tensor]:
+    def _winners(saved: Call) -> list[Tensor]:
         return [saved.operands[0].detach()] if saved.options.mode == Mode.MAX else []
 
 
-class _Spread(Op):
-    """The gradient of the crops, and a maximum's winners, to the gradients of the maps."""
+class _Spread(WiredOp):
+    """From the gradient of the crops, and a maximum's winners, to the gradients of the maps."""
 
-    def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        return tensors.empty_maps(operands[0], options)
+    def allocate(self, call: Call) -> list[Tensor]:
+        return tensors.empty_maps(call.operands[0], call.this_pass)
 
-    def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        maps = self.allocate(operands, boxes, options)
-        crops, winners = operands[0], operands[1] if len(operands) > 1 else None
-        if winners is not None and not options.winners:
-            kept = forward.for_backward([winners], options)
-            winners = forward.compute([winners], boxes, kept)[1]
-        backend_for(crops).spread(maps, crops, winners, boxes, options)
+    def compute(self, call: Call) -> list[Tensor]:
+        maps = self.allocate(call)
+        crops, *winners = call.operands
+        if winners and not call.this_pass.winners:  # then it is the forward map
+            winners = locate.compute(forward.for_backward(Call(winners, call.boxes, call.options)))
+        backend_for(crops).spread(call, crops, winners[0] if winners else None, into=maps)
         return maps
 
-    def save(
-        self, operands: Sequence[Tensor], boxes: Boxes, options: Options, results: Sequence[Tensor]
-    ) -> Saved:
-        return Saved(operands, boxes, options)
+    def save(self, call: Call, results: Sequence[Tensor]) -> Call:
+        return call
 
     def backward(
-        self, saved: Saved, gradients: MaybeTensors, to_operands: bool, to_boxes: bool
-    ) -> tuple[MaybeTensors, Tensor | None]:
+        self, saved: Call, gradients: MaybeTensors, *, to_operands: bool, to_boxes: bool
+    ) -> Gradients:
         crops, *winners = saved.operands
-        maps = _with_zeros(gradients, crops, saved.options)
-        return (
+        maps = _with_zeros(gradients, crops, saved.this_pass)
+        return Gradients(
             [_forward_linearly(maps, winners, saved)] if to_operands else (),
-            box_gradient([crops, *maps], saved.boxes, saved.options)[0] if to_boxes else None,
+            _gradient_to_boxes(crops, maps, saved) if to_boxes else None,
         )
 
-    def jvp(self, saved: Saved, tangents: MaybeTensors) -> list[Tensor]:
+    def jvp(self, saved: Call, tangents: MaybeTensors) -> list[Tensor]:
         crops, *winners = saved.operands
         tangent = crops.new_zeros(crops.shape) if tangents[0] is None else tangents[0]
-        return spread([tangent, *winners], saved.boxes, saved.options)
+        return _spread_as_saved([tangent, *winners], saved)
 
 
-class _Locate(Op):
-    """Maps to the position of each maximum: [boxes, channels, axes, *size], or -1 for none."""
+class _Locate(WiredOp):
+    """From a map to where each maximum lies: [boxes, channels, axes, *size], or -1 for none."""
 
-    def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        return [tensors.empty_winners(operands[0], boxes.coordinates.shape[0], options)]
+    def allocate(self, call: Call) -> list[Tensor]:
+        box_count, numbers = call.boxes.coordinates.shape[0], call.this_pass.winners
+        return [tensors.empty_winners(call.operands[0], box_count, call.options, numbers)]
 
-    def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        (winners,) = self.allocate(operands, boxes, options)
-        crops = tensors.empty_crops(operands[0], len(winners), options)
-        backend_for(winners).forward(operands, crops, winners, boxes, options)
+    def compute(self, call: Call) -> list[Tensor]:
+        (winners,) = self.allocate(call)
+        crops = tensors.empty_crops(call.operands[0], len(winners), call.options)
+        backend_for(winners).forward(call, crops, winners)
         return [winners]
 
 
-class _BoxGradient(Op):
-    """The gradient of the crops, and the maps, to the gradient of the boxes."""
+class _BoxGradient(WiredOp):
+    """From the gradient of the crops, and the maps, to the gradient of the boxes."""
 
     keeps_channels_apart = False
 
-    def allocate(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        return [boxes.coordinates.new_empty(boxes.coordinates.shape)]
+    def allocate(self, call: Call) -> list[Tensor]:
+        return [call.boxes.coordinates.new_empty(call.boxes.coordinates.shape)]
 
-    def compute(self, operands: Sequence[Tensor], boxes: Boxes, options: Options) -> list[Tensor]:
-        (result,) = self.allocate(operands, boxes, options)
-        backend_for(result).box_gradient(operands[1:], operands[0], result, boxes, options)
+    def compute(self, call: Call) -> list[Tensor]:
+        (result,) = self.allocate(call)
+        crops, *maps = call.operands
+        backend_for(result).box_gradient(call, maps, crops, into=result)
         return [result]
 
 
-# Exported programs store the first names. In a profile, the second follow the public function's.
-forward = _Forward("sample", "")
-spread = _Spread("spread", "_backward")
-locate = _Locate("locate", "_locate")
-box_gradient = _BoxGradient("box_gradient", "_backward_to_boxes")
+# Exported programs store these names.
+forward = _Forward("sample", profile_suffix="")
+spread = _Spread("spread", profile_suffix="_backward")
+locate = _Locate("locate", profile_suffix="_locate")
+box_gradient = _BoxGradient("box_gradient", profile_suffix="_backward_to_boxes")

@@ -109,7 +109,10 @@ class LegacyCrop(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         last = self.length - 1
         self.step = _divide((b - a) * last, self.cells - 1 or 1)
-        self.position = a * last + self.step * self.cell if self.cells > 1 else (a + b) * 0.5 * last
+        if self.cells > 1:
+            self.position = a * last + self.step * self.cell
+        else:
+            self.position = (a + b) * 0.5 * last
 
     def _inside(self) -> Tensor:
         return _within(self.position, 0, self.length - 1)
@@ -146,7 +149,9 @@ class Crop(LegacyCrop):
 
 class CropNearest(Crop):
     def at(self, number: Tensor) -> Samples:
-        return _where_inside(self._inside(), _round_half_away(self.position), number * 0, 1.0)
+        return _where_inside(
+            self._inside(), _round_half_away(self.position), torch.zeros_like(number), 1.0
+        )
 
 
 class Bins(Axis):
@@ -173,7 +178,8 @@ class Bins(Axis):
         first = clamped(((low - self.origin) / spacing).floor() - MARGIN, 0.0, self.samples)
         end = clamped(((high - self.origin) / spacing).ceil() + MARGIN, 0.0, self.samples)
         # Samples lie over half a pixel apart. That holds where rounding has lost the interval.
-        return Run(first, clamped(end - first, 0.0, end.new_zeros(()) + (2 * reach + 4 * MARGIN)))
+        most = end.new_zeros(()) + (2 * reach + 4 * MARGIN)  # as a tensor, whichever `reach` is
+        return Run(first, clamped(end - first, 0.0, most))
 
     def position(self, number: Tensor) -> Tensor:
         return self.origin + self.step * (number + 0.5) / self.samples
@@ -222,12 +228,12 @@ class Pool(Axis):
 
     def place(self, a: Tensor, b: Tensor) -> None:
         start, inclusive = _round_half_away(a), self.inclusive
-        step = _divide(clamped(_round_half_away(b) - start + inclusive, 1.0, torch.inf), self.cells)
+        extent = clamped(_round_half_away(b) - start + inclusive, 1.0, torch.inf)
+        step = _divide(extent, self.cells)
         limit = a.new_full((), self.length - 1 + inclusive)
         self.first = clamped(start + (self.cell * step).floor(), 0.0, limit)
-        self.count = (
-            clamped(start + ((self.cell + 1) * step).ceil(), self.first, limit) - self.first
-        )
+        end = clamped(start + ((self.cell + 1) * step).ceil(), self.first, limit)
+        self.count = end - self.first
 
     def run(self) -> Run:
         return Run(self.first, self.count)
@@ -251,9 +257,8 @@ class FasterRcnn(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         self.position = a
         if self.cells > 1:
-            self.position = (
-                a + _divide(clamped(b - a + 1, 0.0, torch.inf), self.cells - 1) * self.cell
-            )
+            extent = clamped(b - a + 1, 0.0, torch.inf)
+            self.position = a + _divide(extent, self.cells - 1) * self.cell
 
     def at(self, number: Tensor) -> Samples:
         inside = (self.position >= 0) & (self.position < self.length)
@@ -325,8 +330,11 @@ class Resized(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         step = _divide(b - a, self.cells)
         self.has_extent = (step > 0) & (step < torch.inf)
-        self.centre, self.low, self.high = a + (self.cell + 0.5) * step, a.floor(), b.ceil()
-        self.width = torch.where(step > 1, step, 1.0) if self.options.antialias else step * 0 + 1
+        self.centre = a + (self.cell + 0.5) * step
+        self.low, self.high = a.floor(), b.ceil()  # the pixels that the box overlaps
+        self.width = torch.ones_like(step)
+        if self.options.antialias:
+            self.width = torch.where(step > 1, step, self.width)
 
     def _on_map(self, first: Tensor, end: Tensor) -> Run:
         least, length = float(self.options.border), first.new_full((), self.length)
@@ -336,21 +344,25 @@ class Resized(Axis):
 
     def run(self) -> Run:
         reach = radius_of(self.options.interpolation) * self.width
-        ends = self.centre - reach, self.centre + reach
-        return self._on_map(*(clamped((each - 0.5).ceil(), self.low, self.high) for each in ends))
+        first = clamped((self.centre - reach - 0.5).ceil(), self.low, self.high)
+        end = clamped((self.centre + reach - 0.5).ceil(), self.low, self.high)
+        return self._on_map(first, end)
 
     def at(self, number: Tensor) -> Samples:
         kind, zero = self.options.interpolation, torch.zeros_like(number)
         if kind == Interpolation.NEAREST:
             pixel, count = self._on_map(self.centre.floor(), self.centre.floor() + 1)
             return Samples(pixel, zero, count)
-        given = kind, self.centre, self.width
+
+        def weight_of_pixels(first: Tensor, end: Tensor) -> Tensor:
+            return filter_sum(kind, self.centre, self.width, first, end)
+
         weight = filter_weight(kind, (number + 0.5 - self.centre).abs() / self.width, SOFT_CUBIC)
-        total = filter_sum(*given, self.low, self.high)
+        total = weight_of_pixels(self.low, self.high)
         if self.options.border:  # an edge pixel takes the weights of its copies
-            last = number.new_full((), self.length - 1)
-            weight = torch.where(number == 0, filter_sum(*given, self.low, last * 0 + 1), weight)
-            weight = torch.where(number == last, filter_sum(*given, last, self.high), weight)
+            second, last = number.new_ones(()), number.new_full((), self.length - 1)
+            weight = torch.where(number == 0, weight_of_pixels(self.low, second), weight)
+            weight = torch.where(number == last, weight_of_pixels(last, self.high), weight)
             alone = self.run().count == 1
             weight, total = torch.where(alone, 1.0, weight), torch.where(alone, 1.0, total)
         return Samples(number, zero, torch.where(total > 0, weight / total, 0.0))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.options import Boxes, Options
+from .._core.call import Boxes
+from .._core.options import Options
 
 
 class Placed(NamedTuple):
@@ -18,9 +19,14 @@ class Placed(NamedTuple):
     non_finite: Tensor  # a box that is neither has index -1
 
 
+def octave_of(scale: float) -> int:
+    """The k for which 2^-k is nearest."""
+    return round(-math.log2(scale))
+
+
 def nearest_levels(octaves: Tensor, scales: Sequence[float]) -> Tensor:
     """The level whose octave is nearest to each. Ties go to the finer, and NaN to the finest."""
-    present = [round(-math.log2(each)) for each in scales]
+    present = [octave_of(each) for each in scales]
     ordered, wanted = sorted(set(present)), octaves.floor()
     levels = torch.full_like(wanted, present.index(ordered[0]))
     for finer, coarser in zip(ordered, ordered[1:]):  # noqa: RUF007 (pairwise does not compile)

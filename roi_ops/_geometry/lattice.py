@@ -7,7 +7,6 @@ from torch import Tensor
 
 from .._core.conventions import (
     OUTERMOST_FIRST,
-    TRAITS,
     WHOLE_PIXELS,
     Interpolation,
     Mode,
@@ -20,8 +19,7 @@ from .taps import Taps, slope_taps, taps_of
 
 def first_end(options: Options, axis: int) -> int:
     """Which coordinate that is; the axis' second end is as many further on as there are axes."""
-    form, _ = TRAITS[options.convention]
-    return axis if form == OUTERMOST_FIRST else len(options.size) - 1 - axis
+    return axis if options.box_form == OUTERMOST_FIRST else len(options.size) - 1 - axis
 
 
 def taps_per_sample(options: Options) -> int:
@@ -33,7 +31,8 @@ def taps_per_sample(options: Options) -> int:
 
 def along(values: Tensor, dim: int, rank: int) -> Tensor:
     """[boxes or 1, n] with its second dimension moved to `dim`, among dimensions of 1."""
-    return values[(slice(None), *[None] * (dim - 1), slice(None), *[None] * (rank - 1 - dim))]
+    before, after = [None] * (dim - 1), [None] * (rank - 1 - dim)
+    return values[(slice(None), *before, slice(None), *after)]
 
 
 class Lattice:
@@ -92,9 +91,9 @@ class Lattice:
             number, exists = self._numbers(i, part[i], self._run(axis))
             pixel, fraction, weight = axis.at(number)
             weight = weight if exists is None else torch.where(exists, weight, 0.0)
-            result.append(
-                Samples(pixel, fraction, weight.sign() if self.options.mode == Mode.MAX else weight)
-            )
+            if self.options.mode == Mode.MAX:  # which takes each sample whole
+                weight = weight.sign()
+            result.append(Samples(pixel, fraction, weight))
         return result
 
     def taps(self, samples: Sequence[Samples]) -> list[Taps]:

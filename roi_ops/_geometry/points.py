@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, TRAITS, Interpolation
+from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, Interpolation
 from .._core.options import Options
 from .axes import Bins, Run, Samples, align_border
 from .filters import SHARP_CUBIC, clamped, filter_weight, radius_of
@@ -69,7 +69,8 @@ class RotatedLattice(Lattice):
         return [self._rows().count, self._columns().count]
 
     def samples(self, part: Sequence[slice]) -> list[Samples]:
-        (rows, columns), adaptive = self.axes, Bins.has_runs(self.options)
+        rows, columns = self.axes
+        adaptive = Bins.has_runs(self.options)
         number, row_exists = self._numbers(0, part[0], self._rows() if adaptive else None)
         v = rows.position(number)
         starts = [v * slope for slope in self.directions[0]]
@@ -91,6 +92,7 @@ class QuadLattice(Lattice):
 
     def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         x, y = values[::2], values[1::2]
+        # Twice the area of the triangle at each corner. Its neighbours are k - 3 and k - 1.
         turns = [
             (x[k - 3] - x[k]) * (y[k - 1] - y[k]) - (y[k - 3] - y[k]) * (x[k - 1] - x[k])
             for k in range(4)
@@ -106,39 +108,40 @@ class QuadLattice(Lattice):
 
     def _share(self, axis: int, part: slice) -> Tensor:
         number, _ = self._numbers(axis, part, None)
-        samples, cells = (
-            number.new_full((), n) for n in (self.options.sampling_ratio, self.options.size[axis])
-        )
+        samples = number.new_full((), self.options.sampling_ratio)
+        cells = number.new_full((), self.options.size[axis])
         return (self.axes[axis].cell + (number + 0.5) / samples) / cells
 
     def samples(self, part: Sequence[slice]) -> list[Samples]:
         options, corners = self.options, self.corners
         v, u = self._share(0, part[0]), self._share(1, part[1])
-        *point, w = _between(
-            _between(corners[0], corners[3], v), _between(corners[1], corners[2], v), u
-        )
+        left, right = _between(corners[0], corners[3], v), _between(corners[1], corners[2], v)
+        *point, w = _between(left, right, u)
         margin = 0 if options.border and options.interpolation != Interpolation.CUBIC else 2
-        weight, result = self.convex.to(w.dtype) / options.sampling_ratio, []
+        weight = self.convex.to(w.dtype) / options.sampling_ratio
+        result = []
         for origin, offset, length in zip(self.origin, point, self.lengths):
-            p = clamped(
-                origin + offset * (1 / w), float(-margin), w.new_full((), length - 1 + margin)
-            )
+            highest = w.new_full((), length - 1 + margin)
+            p = clamped(origin + offset * (1 / w), float(-margin), highest)
             pixel = p.round() if options.interpolation == Interpolation.NEAREST else p.floor()
             result.append(Samples(pixel, p - pixel, weight))
         return result
 
     def taps(self, samples: Sequence[Samples]) -> list[Taps]:
-        kind, count, result = self.options.interpolation, taps_per_sample(self.options), []
+        kind, count = self.options.interpolation, taps_per_sample(self.options)
+        result = []
         for (pixel, fraction, weight), length in zip(samples, self.lengths):
             steps = torch.arange(count, device=pixel.device).to(pixel.dtype) + (1 - radius_of(kind))
-            wanted, distance = pixel[..., None] + steps, (fraction[..., None] - steps).abs()
-            shares = filter_weight(kind, distance if count > 1 else distance * 0, SHARP_CUBIC)
-            nearest, weight = wanted.clamp(0, length - 1), weight[..., None] * shares
-            weight = weight if self.options.border else torch.where(nearest == wanted, weight, 0.0)
-            result.append(Taps(nearest.long(), weight))
+            wanted, weight = pixel[..., None] + steps, weight[..., None]
+            if kind != Interpolation.NEAREST:
+                distance = (fraction[..., None] - steps).abs()
+                weight = weight * filter_weight(kind, distance, SHARP_CUBIC)
+            on_map = wanted.clamp(0, length - 1)
+            if not self.options.border:
+                weight = torch.where(on_map == wanted, weight, 0.0)
+            result.append(Taps(on_map.long(), weight.expand_as(on_map)))
         return result
 
 
 def lattice_type(options: Options) -> type[Lattice]:
-    form, _ = TRAITS[options.convention]
-    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(form, Lattice)
+    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(options.box_form, Lattice)

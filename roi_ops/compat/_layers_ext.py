@@ -62,7 +62,8 @@ def roi_pool_backward(
 
 def nms(dets: Tensor, scores: Tensor, threshold: float) -> Tensor:
     # The original's two kernels differ at a tie.
-    return _from_torchvision.nms(dets, scores, threshold, 1, at_ties=not dets.is_cuda).sort().values
+    kept = _from_torchvision.nms(dets, scores, threshold, offset=1, at_ties=not dets.is_cuda)
+    return kept.sort().values
 
 
 def sigmoid_focalloss_forward(

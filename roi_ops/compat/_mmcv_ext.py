@@ -15,6 +15,7 @@ from .._api import checks
 from .._api.align import align_convention
 from .._api.call import planar_options
 from .._core.conventions import Convention, Mode
+from .._core.errors import wrong
 from . import _from_torchvision
 from ._passes import Passes
 
@@ -57,9 +58,11 @@ def _align(
     pool_mode: int,
     aligned: bool,
 ) -> Passes:
-    given = (aligned_height, aligned_width), spatial_scale, sampling_ratio
-    mode = Mode.SUM if pool_mode else Mode.MAX
-    return Passes(rois, planar_options("roi_align", align_convention(aligned), *given, mode=mode))
+    size, mode = (aligned_height, aligned_width), Mode.SUM if pool_mode else Mode.MAX
+    options = planar_options(
+        "roi_align", align_convention(aligned), size, spatial_scale, sampling_ratio, mode=mode
+    )
+    return Passes(rois, options)
 
 
 def roi_align_forward(
@@ -91,8 +94,11 @@ def _with_last_pixel(corners: Tensor) -> Tensor:
 
 
 def _pool(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Passes:
-    given = "mmcv_roi_pool", Convention.UNROUNDED_POOL, (pooled_height, pooled_width), spatial_scale
-    return Passes(rois, planar_options(*given, mode=Mode.MAX), _with_last_pixel)
+    size = pooled_height, pooled_width
+    options = planar_options(
+        "mmcv_roi_pool", Convention.UNROUNDED_POOL, size, spatial_scale, mode=Mode.MAX
+    )
+    return Passes(rois, options, convert=_with_last_pixel)
 
 
 def roi_pool_forward(
@@ -127,8 +133,14 @@ def _rotated(
         degrees = torch.rad2deg(-boxes[:, 4:] if clockwise else boxes[:, 4:])
         return torch.cat([centres, sides, degrees], 1)
 
-    given = Convention.ROTATED, (pooled_height, pooled_width), 1.0, sampling_ratio
-    return Passes(rois, planar_options("roi_align_rotated", *given), convert)
+    options = planar_options(
+        "roi_align_rotated",
+        Convention.ROTATED,
+        output_size=(pooled_height, pooled_width),
+        spatial_scale=1.0,
+        sampling_ratio=sampling_ratio,
+    )
+    return Passes(rois, options, convert)
 
 
 def roi_align_rotated_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:
@@ -142,11 +154,12 @@ def roi_align_rotated_backward(grads: Tensor, rois: Tensor, result: Tensor, **sc
 def _turn_orientations(crops: Tensor, rois: Tensor, count: int, direction: int) -> Tensor:
     """Rolls each group of `count` channels by its box's angle. Direction -1 is the transpose."""
     if count < 1 or crops.shape[1] % count:
-        raise checks.wrong("num_orientations", count, f"a divisor of {crops.shape[1]} channels")
+        raise wrong("num_orientations", count, f"a divisor of {crops.shape[1]} channels")
     # A box with a non-finite angle is NaN already.
     turns = rois[:, 5:].to(crops.device, torch.promote_types(rois.dtype, torch.float32))
-    turns = (turns * count / (2 * math.pi)).nan_to_num(0, 0, 0)
-    whole, share = turns.floor().remainder(count).long(), (turns - turns.floor())[..., None, None]
+    turns = (turns * count / (2 * math.pi)).nan_to_num(nan=0, posinf=0, neginf=0)
+    whole = turns.floor().remainder(count).long()
+    share = (turns - turns.floor())[..., None, None]
     channels = torch.arange(crops.shape[1], device=crops.device)
     boxes = torch.arange(len(crops), device=crops.device)[:, None]
     near, far = (
@@ -165,7 +178,7 @@ def riroi_align_rotated_forward(
     **rest: Any,
 ) -> None:
     crops = _rotated(rois, sampling_ratio=num_samples, aligned=False, **rest).forward(input)
-    output.copy_(_turn_orientations(crops, rois, num_orientations, 1))
+    output.copy_(_turn_orientations(crops, rois, num_orientations, direction=1))
 
 
 def riroi_align_rotated_backward(
@@ -177,12 +190,13 @@ def riroi_align_rotated_backward(
     **rest: Any,
 ) -> None:
     passes = _rotated(rois, sampling_ratio=num_samples, aligned=False, **rest)
-    result.copy_(passes.backward(_turn_orientations(grads, rois, num_orientations, -1), result))
+    turned_back = _turn_orientations(grads, rois, num_orientations, direction=-1)
+    result.copy_(passes.backward(turned_back, result))
 
 
 def _precise(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Passes:
-    given = Convention.PRECISE, (pooled_height, pooled_width), spatial_scale
-    return Passes(rois, planar_options("precise_roi_pool", *given))
+    size = pooled_height, pooled_width
+    return Passes(rois, planar_options("precise_roi_pool", Convention.PRECISE, size, spatial_scale))
 
 
 def prroi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:

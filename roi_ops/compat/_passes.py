@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .._api import call
-from .._core.options import Boxes, Options, sum_dtype
+from .._api.call import checked, crops_of, map_gradient
+from .._core.call import Boxes, Call
+from .._core.options import Options, sum_dtype
 from .._core.tensors import numbers_in_a_winner
 from .._dispatch import ops
 
@@ -20,26 +21,24 @@ class Passes:
     options: Options
     convert: Callable[[Tensor], Tensor] = torch.detach
 
-    def _boxes(self, like: Tensor) -> Boxes:
-        coordinates, indices, _ = call.checked({"input": like}, self.rois, self.options)[1].apart()
-        return Boxes(self.convert(coordinates), indices)
+    def _call(self, input: Tensor) -> Call:
+        coordinates, indices, _ = checked({"input": input}, self.rois, self.options).boxes.apart()
+        return Call([input], Boxes(self.convert(coordinates), indices), self.options)
 
     def forward(self, input: Tensor) -> Tensor:
-        return call.crops_from([input], self._boxes(input), self.options)
+        return crops_of(self._call(input))
 
     def backward(self, grads: Tensor, like: Tensor, winners: Sequence[Tensor] = ()) -> Tensor:
         """`like` has the map's shape and dtype. `winners` are those of `maxima`."""
-        options = self.options.but(winners=len(winners))
-        kept = [torch.stack([*winners], 2).to(sum_dtype(like.dtype))] if winners else []
-        return call.map_gradient(grads, like, self._boxes(like), options, kept)
+        stacked = torch.stack([*winners], 2).to(sum_dtype(like.dtype)) if winners else None
+        return map_gradient(self._call(like), grads, stacked)
 
     def box_gradient(self, grads: Tensor, input: Tensor) -> Tensor:
-        return ops.box_gradient([grads, input], self._boxes(input), self.options)[0]
+        return ops.box_gradient(Call([grads, input], self._call(input).boxes, self.options))[0]
 
     def maxima(self, input: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         """With the y and x of each winner, or only its pixel's number; -1 where there is none."""
-        options = self.options.but(winners=numbers_in_a_winner(input, self.options))
-        crops, winners = ops.forward([input], self._boxes(input), options)
+        crops, winners = ops.forward(ops.forward.for_backward(self._call(input)))
         return crops, winners.unbind(2)
 
     def pool(self, input: Tensor) -> tuple[Tensor, Tensor]:

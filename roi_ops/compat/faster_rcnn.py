@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._api import call, checks, pool
-from .._api.modules import OptionsModule
+from .._api.modules.base import OptionsModule
 from .._api.tracing import traced_whole
 from .._core.conventions import Convention
 from . import _stand_in
@@ -20,7 +20,7 @@ def install() -> None:
 @traced_whole
 def _sample_points(features: Tensor, rois: Tensor, size: tuple[int, int], scale: float) -> Tensor:
     options = call.planar_options("faster_rcnn_align", Convention.FASTER_RCNN, size, scale)
-    return call.crops_of({"input": features}, rois, options)
+    return call.crops_of(call.checked({"input": features}, rois, options))
 
 
 class _Points(OptionsModule):
@@ -39,21 +39,21 @@ class RoIAlign(_Points):
     """One sample for each output, from end to end of a box that includes its last pixel."""
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        return self._sample(features, rois, 0)
+        return self._sample(features, rois, extra=0)
 
 
 class RoIAlignAvg(_Points):
     """Samples one more row and column, then averages each 2x2 neighbourhood."""
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        return functional.avg_pool2d(self._sample(features, rois, 1), 2, 1)
+        return functional.avg_pool2d(self._sample(features, rois, extra=1), kernel_size=2, stride=1)
 
 
 class RoIAlignMax(_Points):
     """Samples one more row and column, then takes the maximum of each 2x2 neighbourhood."""
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        return functional.max_pool2d(self._sample(features, rois, 1), 2, 1)
+        return functional.max_pool2d(self._sample(features, rois, extra=1), kernel_size=2, stride=1)
 
 
 class RoIPooling(OptionsModule):

@@ -9,7 +9,7 @@ from torch import Tensor
 from .. import RoIAlign, RoIPool
 from .._api import checks, pyramid
 from .._api.boxes import by_image
-from .._api.modules import OptionsModule
+from .._api.modules.base import OptionsModule
 from .._core.conventions import INNERMOST_FIRST
 from .._geometry.boxes import nearest_levels
 from . import _stand_in

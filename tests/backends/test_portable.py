@@ -173,8 +173,8 @@ def test_a_box_head_takes_few_ops_and_waits():
 
 
 def test_the_count_of_waits_sees_each_kind(monkeypatch):
-    def waiting(self, maps, *rest):
-        x = maps[0].flatten()
+    def waiting(self, call, *rest):
+        x = call.operands[0].flatten()
         return x[0].item(), bool(x.any()), x.nonzero(), x[x > 0], x.tolist(), x.cpu(), x[x.long()]
 
     monkeypatch.setattr(PortableBackend, "forward", waiting)

@@ -128,5 +128,5 @@ def test_sizes_that_only_the_running_program_knows_are_checked():
 
     with pytest.raises(ValueError, match="indices has 4 entries, expected 5"):
         crop(x, boxes, indices[1:])
-    with pytest.raises(ValueError, match=r"expected sides of 1 to 2\^24"):
+    with pytest.raises(ValueError, match=r"expected sides of at most 2\^24"):
         crop(x[..., :1].expand(-1, -1, -1, 2**24 + 1), boxes, indices)

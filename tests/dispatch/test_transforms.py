@@ -5,10 +5,11 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import roi_ops
+from roi_ops._core.call import Boxes, Call
 from roi_ops._core.conventions import Convention, Mode
-from roi_ops._core.options import Boxes, Options
-from roi_ops._core.tensors import with_map_layouts
-from roi_ops._dispatch import ops
+from roi_ops._core.options import Options
+from roi_ops._core.tensors import pass_back_to
+from roi_ops._dispatch import ops, stored
 
 from ..catalog import BY_NAME, every_engine, ops_with_box_grad
 from ..helpers import assert_matches, assert_same_function, channels_last, with_gradient
@@ -165,17 +166,16 @@ def test_opcheck(case, layer):
     x, coordinates, indices = BY_NAME["align"].inputs()
     maps, crops = [channels_last(x), x[:, :, ::2].clone()], torch.randn(5, 3, 2, 3)
     boxes = Boxes(coordinates, indices, indices.flip(0))
-    options = Options(Convention.ALIGNED, [2, 3], [0.5] * 4)
+    options = Options(name="op", convention=Convention.ALIGNED, size=[2, 3], scales=[0.5] * 4)
     if case in ("forward_max", "locate"):
         maps, boxes = maps[:1], Boxes(coordinates, indices)
-        options = options._replace(mode=Mode.MAX, scales=[0.5] * 2)
+        options = options.but(mode=Mode.MAX, scales=[0.5] * 2)
     operands = {"spread": [crops], "box_gradient": [crops, *maps]}.get(case, maps)
     if case not in ("locate", "box_gradient"):
         operands = [each.detach().requires_grad_() for each in operands]
     op = getattr(getattr(ops, case.removesuffix("_max")), layer)
-    results = torch.library.opcheck(
-        op, (operands, *boxes, *with_map_layouts(maps, options).for_schema())
-    )
+    call = Call(operands, boxes, options, pass_back_to(maps, options))
+    results = torch.library.opcheck(op, tuple(stored.to_arguments(call)))
     assert set(results.values()) == {"SUCCESS"}
 
 

@@ -24,7 +24,9 @@ WIDEST_SLAB = 144
 def slab_width(size: int, channels: int) -> int:
     """How many channels to take at once, if one takes `size` elements."""
     fitting = min(BUDGET // size or 1, WIDEST_SLAB)
-    return channels if fitting >= channels else fitting if fitting < 16 else fitting // 16 * 16
+    if fitting >= channels:
+        return channels
+    return fitting if fitting < 16 else fitting // 16 * 16  # whole vectors, where there is room
 
 
 def new_table(values: Tensor, row_dims: int, dtype: torch.dtype) -> Tensor:
@@ -81,7 +83,7 @@ def transpose(sources: Tensor, weights: Tensor, width: int | None = None) -> tup
     a bag. Without `width`, each tap has, and the last of a source's holds them all.
     """
     weights = weights.flatten(0, -2)
-    weightless, numbers = weights == 0, count_up(len(weights), weights, 1)[:, None]
+    weightless, numbers = weights == 0, count_up(len(weights), weights, start=1)[:, None]
     # Weightless taps tend to share a source. Dealt out, they make no long bag.
     dealt = numbers % width if width else -numbers
     sources = torch.where(weightless, dealt, sources.reshape(weights.shape))
@@ -98,7 +100,7 @@ class Matrix:
     def __init__(self, sources: Tensor, weights: Tensor, width: int) -> None:
         self.sources, self.weights, self.width = sources.reshape(weights.shape), weights, width
         self.height = math.prod(weights.shape[:-1])
-        self.bags_in_a_row = -(-weights.shape[-1] // LONGEST_BAG)
+        self.bags_in_a_row = math.ceil(weights.shape[-1] / LONGEST_BAG)
         self.bag_count = self.height * self.bags_in_a_row
 
     @functools.cached_property

@@ -28,16 +28,21 @@ class Load:
         """Of one image. Each group of a position-sensitive map's channels has its own."""
         return math.prod(self.shape[1:]) // self.channels
 
+    @property
+    def taps_of_a_sample(self) -> int:
+        return taps_per_sample(self.options) ** len(self.options.size)
+
     def taps(self, extent: Sequence[int]) -> int:
         """Of a box with these counts of cells, then of samples."""
-        return math.prod(extent) * taps_per_sample(self.options) ** len(self.options.size)
+        return math.prod(extent) * self.taps_of_a_sample
 
     def table_cost(self, images: int, taps: int) -> float:
         """Of copying these images to tables, and walking the taps once for each table."""
         pixels = images * self.pixels
         if pixels > bags.BUDGET:
             return math.inf
-        return pixels * self.channels + taps * -(-self.channels // (bags.BUDGET // pixels))
+        tables = math.ceil(self.channels / (bags.BUDGET // pixels))
+        return pixels * self.channels + taps * tables
 
     def gather_cost(self, taps: int) -> float:
         return taps * self.channels * GATHER
@@ -46,7 +51,7 @@ class Load:
         taps = boxes * self.taps(extent)
         reading = min(self.table_cost(images, taps), self.gather_cost(taps))
         # A maximum writes each sample, and reads it again.
-        per_channel = 1 / self.taps([1]) if self.options.mode == Mode.MAX else 0
+        per_channel = 1 / self.taps_of_a_sample if self.options.mode == Mode.MAX else 0
         return reading + taps * (TAP + self.channels * (MULTIPLY_ADD + per_channel))
 
     def _lines(self, extent: Sequence[int]) -> tuple[int, int, int, int]:
@@ -68,10 +73,12 @@ class Load:
         separable = self.options.mode == Mode.SUM and self.options.has(SEPARABLE)
         if not separable or max(images * self.pixels, self.lines_size(extent)) > bags.BUDGET:
             return math.inf
-        (rows, row_taps, _, column_taps), width = self._lines(extent), self.shape[-1]
+        rows, row_taps, _, column_taps = self._lines(extent)
+        width = self.shape[-1]
         each = 2 * rows * width + (row_taps * width + column_taps * rows) * MULTIPLY_ADD
         return (boxes * each + images * self.pixels / 2) * self.channels
 
     def cost(self, boxes: int, images: int, extent: Sequence[int]) -> float:
         paths = self.points_cost(boxes, images, extent), self.lines_cost(boxes, images, extent)
-        return PIECE + min(paths) + boxes * math.prod(extent[: len(extent) // 2]) * self.channels
+        cells = math.prod(extent[: len(self.options.size)])
+        return PIECE + min(paths) + boxes * cells * self.channels

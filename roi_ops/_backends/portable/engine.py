@@ -1,34 +1,38 @@
-"""The three passes of a back end, a bounded piece at a time."""
+"""The three passes in plain PyTorch, for devices and installs that have no compiled kernels.
+
+A plan cuts the call into pieces of a bounded size. Each piece makes its taps as tensors, and one of
+the paths applies them to a slab of channels at a time.
+"""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from ..._core.call import Call
 from ..._core.conventions import Mode
-from ..._core.options import Boxes, Options
 from ..._core.tensors import rounded_to, zeroed_sums
 from ..._geometry.boxes import Placed
 from ..._geometry.lattice import first_end
 from ..._geometry.taps import weighs_a_pixel
 from .maxima import spread_to_winners, write_maxima
 from .paths import path_for
-from .pieces import Piece, Plan, Slabs, stack_parts
+from .pieces import ALL_CHANNELS, Piece, Plan, Slabs, stack_parts
 
 
-def _clear(crops: Tensor, boxes: Placed, options: Options) -> None:
+def _clear(crops: Tensor, boxes: Placed, call: Call) -> None:
     """Writes what a cell holds if no piece reaches it."""
+    options = call.options
     if options.threshold is None:
-        values = torch.where(boxes.non_finite, options.empty_values()[1], 0.0)
+        values = torch.where(boxes.non_finite, options.non_finite_box(call.this_pass.linear), 0.0)
     else:
         values = boxes.live & (options.threshold <= 0)
     crops.copy_(rounded_to(values, crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
 
 
-def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice]) -> Slabs:
+def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice], fill: float) -> Slabs:
     taps = piece.taps(part)
     # Only conventions with one sample in a cell have a fill.
-    fill = piece.lattice.options.empty_values()[0]
     empty = ~weighs_a_pixel(taps).flatten(len(piece.shape)) if fill else None
     path = path_for(piece, taps)
     for channels in path.slabs:
@@ -36,9 +40,12 @@ def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice]) -> Slab
         yield channels, [sums if empty is None else sums.masked_fill_(empty, fill)]
 
 
-def _sums(piece: Piece, feature_map: Tensor) -> Slabs:
-    parts = [_part_sums(piece, feature_map, part) for part in piece.parts]
-    return parts[0] if len(parts) == 1 else [(slice(None), [stack_parts(parts)[0].sum(-2)])]
+def _sums(piece: Piece, feature_map: Tensor, fill: float) -> Slabs:
+    parts = [_part_sums(piece, feature_map, part, fill) for part in piece.parts]
+    if len(parts) == 1:
+        return parts[0]
+    (stacked,) = stack_parts(parts)
+    return [(ALL_CHANNELS, [stacked.sum(-2)])]
 
 
 def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequence[slice]) -> Tensor:
@@ -54,52 +61,42 @@ def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequenc
             total = totals[:, first_end(lattice.options, axis) + end * lattice.dims]
             path = path_for(piece, sloped)
             for channels in path.slabs:
-                dots = path.forward(feature_map, channels).mul_(piece.read(crops, channels)).sum(-1)
+                products = path.forward(feature_map, channels).mul_(piece.read(crops, channels))
+                dots = products.sum(-1)
                 total += dots.masked_fill_(empty, 0).flatten(1).sum(1)
     return totals
 
 
 class PortableBackend:
-    def forward(
-        self,
-        maps: Sequence[Tensor],
-        crops: Tensor,
-        winners: Tensor | None,
-        boxes: Boxes,
-        options: Options,
-    ) -> None:
-        plan, threshold = Plan(maps, boxes, crops.shape[1], options), options.threshold
+    def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
+        maps, options = call.operands, call.options
+        plan = Plan(maps, call.boxes, crops.shape[1], options)
         if not plan.covers_every_cell:
-            _clear(crops, plan.boxes, options)
+            _clear(crops, plan.boxes, call)
             if winners is not None:
                 winners.fill_(-1)
         if options.mode == Mode.MAX:
             return write_maxima(plan, maps, crops, winners)
+        fill, threshold = options.empty_cell(call.this_pass.linear), options.threshold
         for piece in plan:
-            for channels, (values,) in _sums(piece, maps[piece.level]):
+            for channels, (values,) in _sums(piece, maps[piece.level], fill):
                 piece.write(crops, channels, values if threshold is None else values >= threshold)
 
     def spread(
-        self,
-        maps: Sequence[Tensor],
-        crops: Tensor,
-        winners: Tensor | None,
-        boxes: Boxes,
-        options: Options,
+        self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
-        with zeroed_sums(maps) as sums:
+        with zeroed_sums(into) as sums:
             if winners is not None:
-                return spread_to_winners(sums[0], crops, winners, boxes.apart()[1])
-            for piece in Plan(maps, boxes, crops.shape[1], options):
+                _, indices, _ = call.boxes.apart()
+                return spread_to_winners(sums[0], crops, winners, indices)
+            for piece in Plan(into, call.boxes, crops.shape[1], call.options):
                 for part in piece.parts:
                     path = path_for(piece, piece.taps(part))
                     for channels in path.slabs:
                         path.spread(sums[piece.level], channels, piece.read(crops, channels))
 
-    def box_gradient(
-        self, maps: Sequence[Tensor], crops: Tensor, result: Tensor, boxes: Boxes, options: Options
-    ) -> None:
-        result.zero_()
-        for piece in Plan(maps, boxes, crops.shape[1], options):
+    def box_gradient(self, call: Call, maps: Sequence[Tensor], crops: Tensor, into: Tensor) -> None:
+        into.zero_()
+        for piece in Plan(maps, call.boxes, crops.shape[1], call.options):
             for part in piece.parts:
-                result[piece.numbers] += _part_slopes(piece, maps[piece.level], crops, part)
+                into[piece.numbers] += _part_slopes(piece, maps[piece.level], crops, part)

@@ -1,4 +1,8 @@
-"""The largest sample of each cell, and its gradient."""
+"""The largest sample of each cell, and its gradient.
+
+A path interpolates every sample, as if it were a cell of its own, and torch's `max` picks among
+them. The backward pass needs no plan: it adds each element's gradient at its winner.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -9,7 +13,7 @@ from torch import Tensor
 from ..._geometry.taps import indexed_like, weighted, winning_pixels
 from . import bags
 from .paths import path_for
-from .pieces import Piece, Plan, Slabs, split, stack_parts
+from .pieces import ALL_CHANNELS, Piece, Plan, Slabs, split, stack_parts
 
 
 def _first_maximum(values: Tensor, positions: Sequence[Tensor]) -> list[Tensor]:
@@ -39,7 +43,7 @@ def _maxima(piece: Piece, feature_map: Tensor, locate: bool) -> Slabs:
     if len(parts) == 1:
         return parts[0]
     values, *positions = stack_parts(parts)
-    return [(slice(None), _first_maximum(values, positions))]
+    return [(ALL_CHANNELS, _first_maximum(values, positions))]
 
 
 def write_maxima(plan: Plan, maps: Sequence[Tensor], crops: Tensor, winners: Tensor | None) -> None:
@@ -60,8 +64,9 @@ def spread_to_winners(gradient: Tensor, crops: Tensor, winners: Tensor, indices:
         return
     by_winner = indexed_like(winners, gradient)
     for part in split(crops.shape, bags.BUDGET // (bags.TAP_SIZE * winners.shape[2])):
-        where = winners[(*part[:2], slice(None), *part[2:])]
-        for index, weight in winning_pixels(by_winner, where, indices[part[0]], part[1].start):
+        boxes, channels, *cells = part
+        where = winners[(boxes, channels, slice(None), *cells)]
+        for index, weight in winning_pixels(by_winner, where, indices[boxes], channels.start):
             offsets = (each * stride for each, stride in zip(index, by_winner.stride()))
             shares = weighted(crops[part].to(weight.dtype), weight)
             bags.add_at_offsets(gradient, functools.reduce(torch.add, offsets), shares)

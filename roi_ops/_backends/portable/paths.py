@@ -1,4 +1,9 @@
-"""Three ways to apply a piece's taps to a map, or their transpose to its gradient."""
+"""Three ways to apply a piece's taps to a map, or their transpose to its gradient.
+
+Each writes the taps as a sparse matrix, and multiplies it by a dense table of pixels (see bags.py).
+They differ in what a row of that table is, and so in how much of the map they copy. costs.py
+estimates which is cheapest.
+"""
 
 import functools
 import math
@@ -16,35 +21,49 @@ from .pieces import Piece, indexable
 
 
 class _Entries(NamedTuple):
-    """Each tap of one axis with each of the others. Tensors broadcast to [*rows, taps]."""
+    """The entries of a sparse matrix. All tensors broadcast to [*rows, entries of a row]."""
 
-    indices: list[Tensor]  # one for each dimension of the map but the channels
+    indices: list[Tensor]  # into the map: one for each of its dimensions but the channels
     weights: Tensor
 
-    def sources(self, strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+    def offsets(self, strides: Sequence[int], dtype: torch.dtype) -> Tensor:
         terms = [(index * stride).to(dtype) for index, stride in zip(self.indices, strides)]
         return functools.reduce(torch.add, terms).expand_as(self.weights)
 
     def matrix(self, shape: Sequence[int]) -> Matrix:
         """For a table whose rows run over `shape`."""
-        strides = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
-        return Matrix(self.sources(strides, torch.int32), self.weights, math.prod(shape))
+        strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+        return Matrix(self.offsets(strides, torch.int32), self.weights, width=math.prod(shape))
+
+
+def _with_a_dimension_for_each_axis(values: Tensor, axis: int, axes: int) -> Tensor:
+    """The last dimension, which counts the taps of a sample, becomes that axis' own."""
+    before, after = [None] * axis, [None] * (axes - 1 - axis)
+    return values[(..., *before, slice(None), *after)]
 
 
 def _combine(leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> _Entries:
-    """The first `row_dims` dimensions of the lattice count the rows."""
-    apart = [
-        values[(..., *[None] * axis, slice(None), *[None] * (len(taps) - 1 - axis))]
-        for axis, each in enumerate(taps)
-        for values in each
-    ]
-    shape = [max(sizes) for sizes in zip(*(each.shape for each in apart))]
-    # Widened while they are small, since broadcasting over short dimensions is slow.
-    wide = [
-        each.expand(*each.shape[:row_dims], *shape[row_dims:]).flatten(row_dims) for each in apart
-    ]
-    outer = [each.view(*each.shape[:row_dims], 1) for each in leading]
-    return _Entries([*outer, *wide[::2]], product(wide[1::2]).expand(*shape[:row_dims], -1))
+    """Pairs each tap of one axis with each tap of the others.
+
+    `leading` are the indices that come before a pixel's, such as its image. The first `row_dims`
+    dimensions of the lattice count the rows of the matrix, and the rest a row's entries.
+    """
+    pixels, weights = [], []
+    for axis, each in enumerate(taps):
+        pixels.append(_with_a_dimension_for_each_axis(each.pixel, axis, len(taps)))
+        weights.append(_with_a_dimension_for_each_axis(each.weight, axis, len(taps)))
+    shape = [max(sizes) for sizes in zip(*(each.shape for each in pixels + weights))]
+    row_shape, entry_shape = shape[:row_dims], shape[row_dims:]
+
+    def with_flat_entries(values: Tensor) -> Tensor:
+        # Done while they are small, since broadcasting over short dimensions is slow.
+        return values.expand(*values.shape[:row_dims], *entry_shape).flatten(row_dims)
+
+    same_for_a_row = [each.view(*each.shape[:row_dims], 1) for each in leading]
+    return _Entries(
+        indices=[*same_for_a_row, *map(with_flat_entries, pixels)],
+        weights=product(map(with_flat_entries, weights)).expand(*row_shape, -1),
+    )
 
 
 class Path:
@@ -53,23 +72,26 @@ class Path:
     `forward` and `spread` take one of `slabs`: as many channels as fit the budget.
     """
 
-    slabs: list[slice]
-
     def __init__(self, piece: Piece, taps: Sequence[Taps]) -> None:
         self.piece, self.dtype = piece, taps[0].weight.dtype
-        takes_max = piece.lattice.options.mode == Mode.MAX
-        self.shape = (*piece.shape, -1) if takes_max else piece.shape
-        row_dims = len(piece.shape) + takes_max * piece.lattice.dims
+        self.shape, row_dims = piece.shape, len(piece.shape)
+        if piece.lattice.options.mode == Mode.MAX:  # each sample is a row of its own
+            self.shape, row_dims = (*piece.shape, -1), row_dims + piece.lattice.dims
         size = self._prepare(piece.lattice.leading_indices(piece.images), taps, row_dims)
         channels = piece.load.channels
         step = bags.slab_width(size, channels)
         self.slabs = [slice(first, first + step) for first in range(0, channels, step)]
 
     def _view(self, feature_map: Tensor, channels: slice) -> Tensor:
+        """[the piece's images, *sides, channels]."""
         return pixels_first(feature_map[self.piece.span], self.piece.lattice.options)[..., channels]
 
+    def _table_of_pixels(self, values: Tensor) -> Tensor:
+        """A row holds the channels of one pixel or cell."""
+        return new_table(values, row_dims=values.dim() - 1, dtype=self.dtype)
+
     def _prepare(self, leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> int:
-        """Returns the most elements that one channel takes on the way."""
+        """Makes the matrices. Returns the most elements that one channel takes on the way."""
         raise NotImplementedError
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
@@ -81,26 +103,29 @@ class Path:
 
 
 class Table(Path):
-    """Copies whole images to a table with a row for each pixel. A cell's taps are a bag."""
+    """The usual way: the table has a row for every pixel of the images.
+
+    That copies them whole, but then a cell is one bag, and its sum runs along the channels.
+    """
 
     def _prepare(self, leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> int:
         self.matrix = _combine(leading, taps, row_dims).matrix(self.piece.pixel_shape)
         return max(self.matrix.width, self.matrix.bag_count)
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        sums = self.matrix.times(new_table(self._view(feature_map, channels), -1, self.dtype))
+        sums = self.matrix.times(self._table_of_pixels(self._view(feature_map, channels)))
         return sums.view(*self.shape, sums.shape[-1])
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
         target = self._view(gradient, channels)
-        sums = self.matrix.transposed.sum(new_table(values, -1, self.dtype)).view(target.shape)
+        sums = self.matrix.transposed.sum(self._table_of_pixels(values)).view(target.shape)
         if target.stride(-1) != 1:  # row by row, the transposition stays in the cache
             sums = sums.transpose(-1, -2).contiguous().transpose(-1, -2)
         target += sums
 
 
 class Gathered(Path):
-    """Gives each tap a row of its own: for few taps on a large map."""
+    """For few taps on a large map: the table has a row for each tap, so no other pixel is read."""
 
     _transposed: tuple[bags.Bags, Tensor] | None = None
 
@@ -111,56 +136,75 @@ class Gathered(Path):
     @functools.cached_property
     def _matrix(self) -> Matrix:
         weights = self.entries.weights
-        return Matrix(count_up(weights.numel(), weights), weights, weights.numel())
+        return Matrix(count_up(weights.numel(), weights), weights, width=weights.numel())
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
         pixels = indexable(self._view(feature_map, channels))[tuple(self.entries.indices)]
         pixels = pixels.view(feature_map.dtype).expand(*self.entries.weights.shape, -1)
-        sums = self._matrix.times(new_table(pixels, -1, self.dtype))
+        sums = self._matrix.times(self._table_of_pixels(pixels))
         return sums.view(*self.shape, sums.shape[-1])
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
         target = self._view(gradient, channels)
-        transposed, pixels = self._transposed = self._transposed or bags.transpose(
-            self.entries.sources(target.stride(), torch.int64), self.entries.weights
-        )
-        sums = transposed.sum(new_table(values, -1, self.dtype))
-        channel = torch.arange(target.shape[-1], device=target.device) * target.stride(-1)
+        if self._transposed is None:  # every slab has the same strides
+            offsets = self.entries.offsets(target.stride(), torch.int64)
+            self._transposed = bags.transpose(offsets, self.entries.weights)
+        by_pixel, pixel_offsets = self._transposed
+        sums = by_pixel.sum(self._table_of_pixels(values))
+        channel_offsets = torch.arange(target.shape[-1], device=target.device) * target.stride(-1)
+        offsets = pixel_offsets[:, None] + (channel_offsets + target.storage_offset())
         # An element gets one sum and some zeros, so the order of these additions is immaterial.
-        add_at_offsets(gradient, pixels[:, None] + (channel + target.storage_offset()), sums)
+        add_at_offsets(gradient, offsets, sums)
 
 
 class Lines(Path):
-    """Blends whole rows of the map, then columns: for few channels, which make poor bags."""
+    """For few channels, whose short rows would make slow bags. It takes two steps.
+
+    First the table has a row for each row of the map, and `down` blends those into a line for each
+    row of cells. Then it has a row for each column of a box's lines, which `across` blends.
+    """
 
     def _prepare(self, leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> int:
-        (*rows, width), (boxes, *cells, _) = self.piece.pixel_shape, self.shape
-        self.down = _combine(leading, taps[:-1], row_dims).matrix(rows)
-        box = count_up(boxes, leading[0]).view(leading[0].shape)
-        self.across = _combine([box], taps[-1:], row_dims).matrix((boxes, width))
-        self.lines = boxes, math.prod(cells), width
-        widest = max(self.across.width, self.across.bag_count) * math.prod(cells)
-        return max(max(self.down.width, self.down.bag_count) * width, widest)
+        *map_rows, self.map_width = self.piece.pixel_shape
+        self.boxes, *self.cell_rows, self.cell_columns = self.shape
+        self.lines = math.prod(self.cell_rows)  # of a box
+        *row_taps, column_taps = taps
+        self.down = _combine(leading, row_taps, row_dims).matrix(map_rows)
+        box_numbers = count_up(self.boxes, leading[0]).view(leading[0].shape)
+        across = _combine([box_numbers], [column_taps], row_dims)
+        self.across = across.matrix((self.boxes, self.map_width))
+        going_down = max(self.down.width, self.down.bag_count) * self.map_width
+        going_across = max(self.across.width, self.across.bag_count) * self.lines
+        return max(going_down, going_across)
+
+    def _table_of_lines(self, values: Tensor) -> Tensor:
+        """From [boxes, n, ...]: a row for each of the n of each box."""
+        return new_table(values, row_dims=2, dtype=self.dtype)
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        (boxes, lines, width), (*cells, last) = self.lines, self.shape[1:]
-        source = self._view(feature_map, channels).transpose(-1, -2)
-        rows = self.down.times(new_table(source, -2, self.dtype)).view(boxes, lines, -1, width)
-        rows = new_table(rows.transpose(1, 3), 2, self.dtype)
-        return self.across.times(rows).view(boxes, last, -1, *cells).movedim((1, 2), (-2, -1))
+        rows = self._view(feature_map, channels).transpose(-1, -2)  # [*rows, channels, x]
+        lines = self.down.times(new_table(rows, row_dims=rows.dim() - 2, dtype=self.dtype))
+        lines = lines.view(self.boxes, self.lines, -1, self.map_width)
+        columns = lines.transpose(1, 3)  # [boxes, x, channels, lines]
+        cells = self.across.times(self._table_of_lines(columns))
+        cells = cells.view(self.boxes, self.cell_columns, -1, *self.cell_rows)
+        return cells.movedim((1, 2), (-2, -1))
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
-        (boxes, lines, width), target = self.lines, self._view(gradient, channels).transpose(-1, -2)
-        rows = self.across.transposed.sum(
-            new_table(values.movedim((-2, -1), (1, 2)), 2, self.dtype)
-        )
-        rows = new_table(rows.view(boxes, width, -1, lines).transpose(1, 3), 2, self.dtype)
-        target += self.down.transposed.sum(rows).view(target.shape)
+        cells = values.movedim((-2, -1), (1, 2))  # [boxes, cell columns, channels, *cell rows]
+        columns = self.across.transposed.sum(self._table_of_lines(cells))
+        columns = columns.view(self.boxes, self.map_width, -1, self.lines)
+        lines = columns.transpose(1, 3)  # [boxes, lines, channels, x]
+        rows = self._view(gradient, channels).transpose(-1, -2)
+        rows += self.down.transposed.sum(self._table_of_lines(lines)).view(rows.shape)
 
 
 def path_for(piece: Piece, taps: Sequence[Taps]) -> Path:
     if piece.by_lines:
         return Lines(piece, taps)
-    count = piece.load.taps([*piece.shape, *(each.stop - each.start for each in piece.parts[0])])
-    table_pays = piece.load.table_cost(piece.pixel_shape[0], count) < piece.load.gather_cost(count)
-    return (Table if table_pays else Gathered)(piece, taps)
+    load, images = piece.load, piece.pixel_shape[0]
+    samples = [each.stop - each.start for each in piece.parts[0]]
+    tap_count = load.taps([*piece.shape, *samples])
+    if load.table_cost(images, tap_count) < load.gather_cost(tap_count):
+        return Table(piece, taps)
+    return Gathered(piece, taps)

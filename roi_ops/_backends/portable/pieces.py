@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core.call import Boxes
 from ..._core.conventions import Mode
-from ..._core.options import Boxes, Options
+from ..._core.options import Options
 from ..._core.tensors import rounded_to
 from ..._geometry.boxes import place
 from ..._geometry.lattice import Lattice, along
@@ -23,6 +24,8 @@ from .survey import Integers, Survey, survey
 
 # Some channels, and one or more results for them: [boxes, *cells, channels].
 Slabs = Iterable[tuple[slice, list[Tensor]]]
+
+ALL_CHANNELS = slice(None)
 
 # Images share a table while it can hold this many of their channels.
 _WIDE_ROW = 32
@@ -80,10 +83,11 @@ class Piece:
 
 def stack_parts(parts: Sequence[Slabs]) -> list[Tensor]:
     """Each result as [boxes, *cells, parts, all channels]. That is small: there is one cell."""
-    whole = [
-        [torch.cat(slabs, -1) for slabs in zip(*(results for _, results in part))] for part in parts
-    ]
-    return [torch.stack(each, -2) for each in zip(*whole)]
+    of_parts = []
+    for part in parts:
+        of_slabs = [results for _channels, results in part]
+        of_parts.append([torch.cat(slabs, -1) for slabs in zip(*of_slabs)])
+    return [torch.stack(each, -2) for each in zip(*of_parts)]
 
 
 class _Group(NamedTuple):
@@ -107,7 +111,8 @@ def _classes(keys: Integers) -> list[Integers]:
 def _alike(found: Survey, members: Integers, load: Load) -> list[tuple[Integers, Integers]]:
     """Starts from extents within a factor of two, and joins those for which that costs less."""
     images, extents = _image_count(found, members), found.extents[members]
-    classes = [(members[each], extents[each].max(0)) for each in _classes(np.frexp(extents - 1)[1])]
+    _, powers_of_two = np.frexp(extents - 1)
+    classes = [(members[each], extents[each].max(0)) for each in _classes(powers_of_two)]
 
     def cost(count: int, extent: Integers) -> float:
         return load.cost(count, images, extent.tolist())
@@ -139,6 +144,22 @@ def _groups(found: Survey, loads: Sequence[Load]) -> Iterator[_Group]:
             yield _Group(level, in_order, extent.tolist())
 
 
+def _choose_path(load: Load, group: _Group, images: int) -> tuple[bool, int]:
+    """Whether the group goes by lines, and how many samples a piece of it may have."""
+    boxes, extent = len(group.members), group.extent
+    if load.lines_cost(boxes, images, extent) < load.points_cost(boxes, images, extent):
+        boxes_at_once = bags.BUDGET // (load.lines_size(extent) * load.channels) or 1
+        return True, boxes_at_once * math.prod(extent)
+    return False, bags.BUDGET // (bags.TAP_SIZE * load.taps_of_a_sample)
+
+
+def _as_index(numbers: Integers, on_device: Tensor) -> slice | Tensor:
+    """A slice where the numbers are consecutive, since that needs no copy."""
+    if (np.diff(numbers) == 1).all():
+        return slice(int(numbers[0]), int(numbers[-1]) + 1)
+    return on_device
+
+
 class Plan:
     """The pieces of a call. Making one checks the boxes, and waits twice for the device."""
 
@@ -159,7 +180,10 @@ class Plan:
     def __iter__(self) -> Iterator[Piece]:
         if not self.groups:
             return
-        found, size, tables = self.found, np.array(self.options.size), []
+        found, size = self.found, np.array(self.options.size)
+        # For each box: its number, its image, and its first cell on each axis. One copy takes all
+        # of them to the device.
+        tables = []
         for _, members, extent in self.groups:
             first_cells = np.minimum(found.first_cells[members], size - extent[: len(size)])
             tables.append(np.c_[found.numbers[members], found.images[members], first_cells])
@@ -169,32 +193,32 @@ class Plan:
 
     def _pieces(self, group: _Group, table: Tensor) -> Iterator[Piece]:
         level, members, extent = group
-        load, size, dims = self.loads[level], list(self.options.size), len(self.options.size)
-        work = len(members), _image_count(self.found, members), extent
-        by_lines = load.lines_cost(*work) < load.points_cost(*work)
-        if by_lines:
-            boxes = bags.BUDGET // (load.lines_size(extent) * load.channels) or 1
-            samples = boxes * math.prod(extent)
-        else:
-            samples = bags.BUDGET // (bags.TAP_SIZE * load.taps([1]))
-        parts = list(split(extent[dims:], samples))
-        cell_budget = samples // math.prod(extent[dims:])
-        for rows, *cells in split([len(members), *extent[:dims]], cell_budget):
-            on_host, images = self.found.numbers[members[rows]], self.found.images[members[rows]]
-            numbers: slice | Tensor = table[rows, 0]
-            if (np.diff(on_host) == 1).all():
-                numbers = slice(int(on_host[0]), int(on_host[-1]) + 1)
+        load, dims = self.loads[level], len(self.options.size)
+        cell_counts, sample_counts = extent[:dims], extent[dims:]
+        by_lines, sample_budget = _choose_path(load, group, _image_count(self.found, members))
+        parts = list(split(sample_counts, sample_budget))
+        cell_budget = sample_budget // math.prod(sample_counts)
+        for rows, *cells in split([len(members), *cell_counts], cell_budget):
+            numbers = _as_index(self.found.numbers[members[rows]], on_device=table[rows, 0])
             index: tuple[Any, ...] = numbers, *cells
             wanted = [torch.arange(n.start, n.stop, device=table.device)[None] for n in cells]
-            if extent[:dims] != size:  # each box has a window of its own
+            if cell_counts != list(self.options.size):  # each box has a window of its own
                 wanted = [each + table[rows, 2 + axis, None] for axis, each in enumerate(wanted)]
                 spread_out = [along(each, 1 + axis, 1 + dims) for axis, each in enumerate(wanted)]
                 index = along(table[rows, :1], 1, 1 + dims), *spread_out
-            coordinates = self.boxes.coordinates[numbers]
-            lattice = lattice_type(self.options)(
-                coordinates, load.shape[2:], level, self.options, wanted
-            )
+            images = self.found.images[members[rows]]
             span = slice(int(images[0]), int(images[-1]) + 1)
-            shape = tuple(each.stop - each.start for each in (rows, *cells))
-            within = table[rows, 1] - span.start
-            yield Piece(level, load, by_lines, span, within, numbers, index, shape, lattice, parts)
+            yield Piece(
+                level=level,
+                load=load,
+                by_lines=by_lines,
+                span=span,
+                images=table[rows, 1] - span.start,
+                numbers=numbers,
+                index=index,
+                shape=tuple(each.stop - each.start for each in (rows, *cells)),
+                lattice=lattice_type(self.options)(
+                    self.boxes.coordinates[numbers], load.shape[2:], level, self.options, wanted
+                ),
+                parts=parts,
+            )

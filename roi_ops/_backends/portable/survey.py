@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..._core.options import Boxes, Options
+from ..._core.call import Boxes
+from ..._core.options import Options
 from ..._geometry.axes import AXES
 from ..._geometry.boxes import Placed
 from ..._geometry.points import lattice_type
@@ -67,15 +68,17 @@ def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
     host = table.cpu().numpy()
 
     is_live, images, levels = host[:, :3].T
-    bad = (images != -1) & ((images < 0) | (images >= batch) | (levels < 0) | (levels >= len(maps)))
+    in_range = (images >= 0) & (images < batch) & (levels >= 0) & (levels < len(maps))
+    bad = (images != -1) & ~in_range
     if bad.any():
-        raise Boxes(*boxes[:3]).fault(int(bad.argmax()), maps)
+        raise Boxes(boxes.coordinates, boxes.indices, boxes.levels).fault(int(bad.argmax()), maps)
 
     if kind.has_runs(options):
         first, last, counts = np.split(host[:, 3:], 3, 1)
         extents = np.hstack([last + 1 - first, counts])
     else:
         first = np.zeros((len(host), dims), np.int64)
-        extents = np.tile([*options.size, *[kind.fixed_count(options) or 0] * dims], (len(host), 1))
+        samples = [kind.fixed_count(options) or 0] * dims
+        extents = np.tile([*options.size, *samples], (len(host), 1))
     (kept,) = np.nonzero((is_live == 1) & (extents > 0).all(1))
     return Survey(kept, levels[kept], images[kept], first[kept], extents[kept])

@@ -7,17 +7,18 @@ import pytest
 import torch
 
 from roi_ops._backends.native import passes
+from roi_ops._core.call import Boxes, Call
 from roi_ops._core.conventions import Convention
-from roi_ops._core.options import Boxes, Options
+from roi_ops._core.options import Options
 
 from ...helpers import run_python
 
-ALIGN = Options(convention=Convention.ALIGNED, size=[1, 1], scales=[1.0, 1.0])
+ALIGN = Options(name="op", convention=Convention.ALIGNED, size=[1, 1], scales=[1.0, 1.0])
 
 
 def spread(maps, box_count=1):
     crops, rois = torch.ones(1).expand(box_count, 1, 1, 1), torch.zeros(1).expand(box_count, 5)
-    passes.CpuBackend().spread(maps, crops, None, Boxes(rois, None), ALIGN)
+    passes.CpuBackend().spread(Call([crops], Boxes(rois, None), ALIGN), crops, None, into=maps)
 
 
 def test_our_own_check_is_a_value_error(cpu_kernels):

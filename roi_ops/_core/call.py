@@ -1,0 +1,54 @@
+"""Everything that one of the four internal ops is given."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .options import Options
+
+
+class Boxes(NamedTuple):
+    coordinates: Tensor
+    indices: Tensor | None  # None where they lead each row, since taking them out costs two ops
+    levels: Tensor | None = None
+
+    def apart(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The coordinates alone, the indices and the levels."""
+        if self.indices is None:
+            return self.coordinates[..., 1:], self.coordinates.select(1, 0), self.levels
+        return self.coordinates, self.indices, self.levels
+
+    def fault(self, box: int, maps: Sequence[Tensor]) -> Exception:
+        """What is wrong with the index or the level of that box."""
+        _, indices, levels = self.apart()
+        batch = maps[0].shape[0]
+        name, value, limit = "index", indices[box].item(), f"the batch size is {batch}"
+        if levels is not None and value % 1 == 0 and 0 <= value < batch:
+            name, value, limit = "level", levels[box].item(), f"there are {len(maps)} levels"
+        if value % 1 != 0 and not math.isinf(value):
+            return ValueError(f"box {box} has {name} {value:.17g}, expected a whole number")
+        return IndexError(f"box {box} has {name} {value:.17g}, but {limit}")
+
+
+class Pass(NamedTuple):
+    """What autograd adds to the user's options, for one pass."""
+
+    # The forward pass serves as a derivative: it has no fill, and zeros for a non-finite box.
+    linear: bool = False
+    # If positive, a maximum's winners are kept, each as this many numbers.
+    winners: int = 0
+
+    # The gradients that a backward pass is to produce.
+    map_shapes: Sequence[Sequence[int]] = ()
+    maps_channels_last: Sequence[bool] = ()
+    map_dtype: torch.dtype | None = None  # if not that of the crops
+
+
+class Call(NamedTuple):
+    operands: Sequence[Tensor]  # each op says which
+    boxes: Boxes
+    options: Options
+    this_pass: Pass = Pass()

@@ -1,0 +1,116 @@
+"""The autograd Functions that give every op its derivatives.
+
+Autograd sees only the tensors that are inputs by themselves. So the inputs here are a Request, the
+three tensors of Boxes, and then each operand.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.call import Boxes, Call, Pass
+from .._core.options import Options
+from . import stored, vmap
+from .op import Gradients, MaybeTensors, Op
+
+
+@dataclass(slots=True)
+class Request:
+    """All of a call but its tensors. It is no tuple, because torch.func would take that apart."""
+
+    op: Op
+    options: Options
+    this_pass: Pass
+    is_recorded: bool  # by autograd, so a backward pass may follow
+    is_plain: bool  # nothing else watches, so it need not go through torch.ops
+
+    def call_with(self, tensors: Sequence[Any]) -> Call:
+        coordinates, indices, levels, *operands = tensors
+        return Call(operands, Boxes(coordinates, indices, levels), self.options, self.this_pass)
+
+    def run(self, call: Call) -> list[Tensor]:
+        if self.is_plain:
+            return self.op.compute_in_profile(call)
+        return self.op.inner(*stored.to_arguments(call))
+
+
+def remember(ctx: Any, op: Op, call: Call, results: Sequence[Tensor]) -> None:
+    saved = op.save(call, results)
+    ctx.op, ctx.options, ctx.this_pass = op, saved.options, saved.this_pass
+    ctx.operand_count = len(call.operands)
+    ctx.save_for_backward(*saved.boxes, *saved.operands)
+    ctx.save_for_forward(*saved.boxes, *saved.operands)
+    ctx.set_materialize_grads(False)
+
+
+def _recall(ctx: Any) -> Call:
+    coordinates, indices, levels, *operands = ctx.saved_tensors
+    return Call(operands, Boxes(coordinates, indices, levels), ctx.options, ctx.this_pass)
+
+
+def gradients_of(
+    ctx: Any, of_results: MaybeTensors, *, to_operands: bool, to_boxes: bool
+) -> Gradients:
+    """With an entry for every operand."""
+    found = Gradients(operands=(), coordinates=None)
+    if any(each is not None for each in of_results):
+        to_boxes = to_boxes and ctx.options.box_grad
+        found = ctx.op.backward(
+            _recall(ctx), of_results, to_operands=to_operands, to_boxes=to_boxes
+        )
+    missing = [None] * (ctx.operand_count - len(found.operands))
+    return Gradients([*found.operands, *missing], found.coordinates)
+
+
+class Derivatives(torch.autograd.Function):
+    @staticmethod
+    def backward(ctx: Any, *of_results: Tensor | None) -> Any:
+        _request, to_boxes, _indices, _levels, *to_operands = ctx.needs_input_grad
+        found = gradients_of(ctx, of_results, to_operands=any(to_operands), to_boxes=to_boxes)
+        return None, found.coordinates, None, None, *found.operands
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        _request, of_boxes, _indices, _levels, *of_operands = tangents
+        if ctx.options.box_grad and of_boxes is not None:
+            raise NotImplementedError("roi_ops: derivatives to boxes exist in reverse mode only")
+        return tuple(ctx.op.jvp(_recall(ctx), of_operands))
+
+
+class RoiOp(Derivatives):
+    """For everything but torch.func. Users see its name in `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, request: Request, *tensors: Any) -> Any:
+        asked = request.call_with(tensors)
+        call = request.op.for_backward(asked) if request.is_recorded else asked
+        results = request.run(call)
+        remember(ctx, request.op, call, results)
+        return tuple(results if call is asked else results[:-1])
+
+
+class Transformable(Derivatives):
+    """torch.func needs a Function in this style, with `setup_context`. It costs more to call."""
+
+    @staticmethod
+    def forward(request: Request, *tensors: Any) -> Any:
+        return tuple(request.run(request.call_with(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        request, *tensors = inputs
+        remember(ctx, request.op, request.call_with(tensors), output)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Sequence[int | None], request: Request, *tensors: Any) -> Any:
+        _request, *dims = in_dims
+        batch = vmap.Batch(
+            size=info.batch_size,
+            call=request.call_with(tensors),
+            box_dims=dims[:3],
+            operand_dims=dims[3:],
+        )
+        return vmap.over_batch(request.op, batch)
