@@ -1,5 +1,7 @@
-// The gradient to the boxes: a forward sweep over the slopes of the taps. One thread sums all of a
-// box, so the thread count does not change the result.
+// The gradient to the boxes, for calls with `box_grad`.
+//
+// It is a forward sweep with the slopes of the taps in place of their weights, so it reads the map
+// in the same quick ways. One thread sums all of a box, so the thread count does not change a bit.
 #include "cpu/paths/line_slopes.h"
 #include "cpu/paths/sweep.h"
 
@@ -25,7 +27,10 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
   const Toolkit<P> toolkit(problem, kernels);
   std::vector<double> sums(6 * problem.crops.count);
   threads = threads_for(threads, plan.work());
-  const auto sweeps = schedule(problem, plan, threads.count, {!has_few_channels(problem), false});
+  SweepRules rules{};
+  rules.may_share_ring = !has_few_channels(problem);
+  rules.may_split_a_box = false;
+  const auto sweeps = schedule(problem, plan, threads.count, rules);
   const int64_t sweep_count = problem.crops.channels > 0 ? static_cast<int64_t>(sweeps.size()) : 0;
   run_jobs(threads, sweep_count, [&] {
     return [&, sweeper = Sweeper<W>(problem, plan, toolkit),

@@ -1,4 +1,7 @@
-// The forward pass.
+// The forward pass: it shares the boxes among threads, and chooses a path for each.
+//
+// The usual path is here. It sums a tile of cells and channels that fits the first-level cache,
+// with the channels in the lanes of a vector, and converts the tile as it stores it.
 #include "cpu/paths/line_forward.h"
 #include "cpu/paths/long_sums.h"
 #include "cpu/paths/streamer.h"
@@ -20,7 +23,8 @@ class Forward {
         lines_(problem, toolkit),
         long_sums_(problem, toolkit),
         warps_(problem, toolkit),
-        streamer_(problem, toolkit) {}
+        streamer_(problem, toolkit),
+        is_warp_(is_warp(problem)) {}
 
   void run(const Sweep<P>& sweep) {
     const auto visit = [this](const auto& step) { write_tile(step); };
@@ -28,7 +32,7 @@ class Forward {
     for (const Box* box : sweep.boxes) {
       if (is_long_sum(problem_, box->footprint)) {
         long_sums_.write(sweep, *box, sweeper_.taps(*box));
-      } else if (is_warp(problem_) && !box->footprint.is_long) {
+      } else if (is_warp_ && !box->footprint.is_long) {
         warps_.write(sweep, *box);
       } else if (!sweep.shares_ring) {
         const BoxTaps<P> taps = sweeper_.taps(*box);
@@ -41,10 +45,10 @@ class Forward {
   void fill_idle(const Box& box) const {
     const Array& crops = problem_.crops;
     fill(toolkit_.crops, empty_value<P>(problem_, box.place.state),
-         View(crops, box.number, 0, crops.channels), whole(crops));
+         View::of_entry(crops, box.number), whole(crops));
     for (const Array& winners : problem_.winners) {
       if (!winners.data) continue;
-      fill(toolkit_.scratch, P(-1), View(winners, box.number, 0, crops.channels), whole(crops));
+      fill(toolkit_.scratch, P(-1), View::of_entry(winners, box.number), whole(crops));
     }
   }
 
@@ -60,7 +64,7 @@ class Forward {
       sum_points(step, tile, size);
     } else if (problem_.mode != Mode::Max) {
       kernels.sum(source, taps, cells, static_cast<P>(problem_.fill), tile,
-                  streams ? Destination{out.data, 0} : out.destination(cells));
+                  streams ? out.no_destination() : out.destination(cells));
     } else {
       kernels.maximum(source, taps, cells, candidates_of(problem_), tile,
                       locates ? tile + size : nullptr);
@@ -102,6 +106,7 @@ class Forward {
   LongSums<P> long_sums_;
   WarpForward<P> warps_;
   Streamer<P> streamer_;
+  const bool is_warp_;
   Scratch<P> tile_;
 };
 
@@ -112,7 +117,10 @@ void run_plan(const Problem& problem, const Plan<P>& plan, const InstructionSet&
   const Toolkit<P> toolkit(problem, kernels);
   threads = threads_for(threads, plan.work() + element_count(problem.crops));
   const bool by_rows = has_few_channels(problem) || is_warp(problem);
-  const auto sweeps = schedule(problem, plan, threads.count, {!by_rows, true});
+  SweepRules rules{};
+  rules.may_share_ring = !by_rows;
+  rules.may_split_a_box = true;
+  const auto sweeps = schedule(problem, plan, threads.count, rules);
   const int64_t sweep_count = static_cast<int64_t>(sweeps.size());
   const int64_t idle_parts = std::min<int64_t>(plan.idle().size(), threads.count);
   run_jobs(threads, sweep_count + idle_parts, [&] {
@@ -128,7 +136,7 @@ void run_plan(const Problem& problem, const Plan<P>& plan, const InstructionSet&
 template <class P>
 void forward_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
   for (int64_t done = 0; done < problem.crops.count;) {
-    const Plan<P> plan(problem, threads, done, true);
+    const Plan<P> plan(problem, threads, done, /*may_stop=*/true);
     run_plan(problem, plan, kernels, threads);
     done += plan.size();
   }

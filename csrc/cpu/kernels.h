@@ -1,6 +1,6 @@
 // The boundary between the engines, which plan and thread, and the vector kernels in simd/, which
-// are compiled once for each instruction set. It holds plain data only: an inline function here
-// could be linked from its AVX2 copy and crash an older processor.
+// are compiled once for each instruction set. Its functions are always inlined: an ordinary
+// inline one could be linked from its AVX2 copy, and crash an older processor.
 #pragma once
 
 #include <cstdint>
@@ -37,11 +37,26 @@ struct Slopes {
   P value, low, high, depth_low, depth_high;
 };
 
-// Cell i has taps[starts[i]] up to taps[starts[i + 1]], in rising order.
+// The taps of one cell along one axis, in rising order.
+template <class W>
+struct CellTaps {
+  const Tap<W>* first;
+  const Tap<W>* last;  // one beyond
+
+  ROI_INLINE const Tap<W>* begin() const { return first; }
+  ROI_INLINE const Tap<W>* end() const { return last; }
+  ROI_INLINE bool empty() const { return first == last; }
+};
+
+// Those of every cell along one axis.
 template <class W>
 struct Runs {
   const int64_t* starts;
   const Tap<W>* taps;
+
+  ROI_INLINE CellTaps<W> of(int64_t cell) const {
+    return {taps + starts[cell], taps + starts[cell + 1]};
+  }
 };
 
 // For sums, `rows` includes the depth. For Mode::Max the three axes stay apart and a tap is a
@@ -63,7 +78,7 @@ struct Strip {
   void* data;
   int64_t channel_stride, pixel_stride;
   int64_t channels, pixels;
-  int64_t bytes_ahead;  // from here to the like strip that is read next, or 0
+  int64_t bytes_ahead = 0;  // from here to the like strip that is read next, or 0
 };
 
 // Where a tile will be stored, so that a kernel can fetch those lines while it computes.
@@ -75,8 +90,9 @@ struct Destination {
 // Some channels of one image: in its tensor, or packed into a ring of rows.
 struct Source {
   const void* data;
-  int64_t origin;
-  int64_t row_mask, row_stride;
+  int64_t origin;    // the offset at which row 0 and column 0 would lie
+  int64_t row_mask;  // takes a row to its slot in a ring; all ones in a tensor
+  int64_t row_stride;
   int64_t height, slice_gap;  // the gap is what a step in depth adds beyond `height` rows
   int64_t column_stride, channel_stride;
   int channels;

@@ -1,4 +1,7 @@
-// The gradient to the boxes. A block sums one box in a fixed order, so it is always deterministic.
+// The gradient to the boxes: the crops' gradient times the map, weighed by the slopes of the taps.
+//
+// Every call with box gradients comes here. A block sums one box in a fixed order, so it needs no
+// atomics and is always deterministic.
 #include "cuda/access.h"
 
 namespace roi_ops::cuda {

@@ -1,5 +1,8 @@
-// The forward pass of sums, a cell to a thread: for adjacent channels, few channels, points and
-// position-sensitive cells.
+// The forward pass of sums, with a thread for each cell and a few of its channels.
+//
+// It is chosen for adjacent channels, few channels, boxes on points and position-sensitive cells.
+// With adjacent channels a tap is one 16-byte load, and neighbouring threads read neighbouring
+// memory. The other cases have too little in common between cells to gain from forward_lines.cu.
 #include "cuda/forward.h"
 #include "cuda/lanes.h"
 
@@ -30,7 +33,7 @@ struct CellKernel {
       if (planar && tiling.groups == 1 && kept && few && memory.most_taps[kHeight] <= 2)
         return write_column(tile);
     }
-    tile.template for_each_item<Read::kLanes>(false, [&](const Item& item) {
+    tile.template for_each_item<Read::kLanes>(/*dealt=*/false, [&](const Item& item) {
       Sums sums{};
       bool weighs = tile.is_live();
       if (kept) {
@@ -47,7 +50,7 @@ struct CellKernel {
   ROI_DEVICE void write_column(const Tile<P, kind>& tile) const {
     int step = kThreads;
     tiling.side[kWidth].take(step);
-    const Item item = tile.template item_at<Read::kLanes>(thread_index(), 0);
+    const Item item = tile.template item_at<Read::kLanes>(thread_index(), /*group=*/0);
     if (item.local[kDepth] > 0 || item.local[kHeight] >= step || item.lanes <= 0) return;
     const Array &map = tile.map(), &crops = tile.problem.crops;
     const Read read(tile, item);

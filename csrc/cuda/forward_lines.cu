@@ -46,12 +46,14 @@ struct LineKernel {
     const int span = tile.memory.spans[kWidth].end - tile.memory.spans[kWidth].begin;
     const int most = tile.memory.most_taps[kWidth], width = min(span, most * tile.side(kWidth));
     if (most == 0 || width > kSlots || !tile.has_all_taps()) {
-      return tile.template for_each_item<kLanes>(false, [&](const Item& item) {
+      return tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
         const Sums sums = most ? sum_walked_taps(tile, item, Read(tile, item)) : Sums{};
         store_item(tile, item, sums, most > 0);
       });
     }
-    Round round{width == span, Divisor::of(width), 0, 0, 0, 0};
+    Round round{};
+    round.dense = width == span;
+    round.width = Divisor::of(width);
     const int lines = kSlots / width, most_rows = min(lines, rows);
     const int most_channels = lines / most_rows * kLanes;
     for (; round.first_channel < tile.memory.channels; round.first_channel += most_channels) {
@@ -142,7 +144,8 @@ struct LineKernel {
 
   ROI_DEVICE void blend_columns(const OwnTile& tile, const Round& round, int cell, int team,
                                 const Sums* slots) const {
-    Item item = tile.template item_at<kLanes>(round.first_row * tile.side(kWidth) + cell, 0);
+    Item item =
+        tile.template item_at<kLanes>(round.first_row * tile.side(kWidth) + cell, /*group=*/0);
     if (item.lanes <= 0) return;
     const int column = tiling.side[kWidth].take(cell);
     TileTaps<P> run = tile.taps(kWidth, column);

@@ -1,4 +1,8 @@
-// The forward pass of maxima, a cell to a thread. The first maximum wins and NaN propagates.
+// The forward pass of maxima, with a thread for each cell. The first maximum wins and NaN
+// propagates.
+//
+// A maximum does not separate into rows and columns, so every call of one comes here. Bins of whole
+// pixels have a loop of their own, which interpolates nothing.
 #include "cuda/forward.h"
 #include "cuda/lanes.h"
 
@@ -27,7 +31,7 @@ struct MaximumKernel {
   ROI_DEVICE void run(const Problem& problem, Shared& memory, int64_t job) const {
     const Tile<P, kind> tile{problem, tiling, memory};
     tile.start(job, kLanes);
-    tile.template for_each_item<kLanes>(false, [&](const Item& item) {
+    tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
       Values best{}, where[3];
       where[0] = where[1] = where[2] = {{-1, -1, -1, -1}};
       if (tile.is_live())

@@ -1,4 +1,8 @@
-// The deterministic backward pass. Beyond the gradient it needs six integers for each box.
+// The backward pass that repeats its bits, which torch.use_deterministic_algorithms chooses.
+//
+// It first finds each box's footprint, so that a block visits only the boxes that touch its window.
+// That takes six integers for each box, and no other memory. Boxes on points are summed here, and
+// the others in spread_owned_pixels.cu.
 #include "cuda/windows.h"
 
 namespace roi_ops::cuda {
@@ -22,7 +26,8 @@ struct FootprintKernel {
     Span span{kMaxMapSide, 0};
     if (place.state == BoxState::Live && !has(problem, kSeparable)) {
       span = axis == kDepth ? Span{0, 1}
-                            : span_of(point_box<P>(problem, box, place.level), axis == kHeight);
+                            : span_of(point_box<P>(problem, box, place.level),
+                                      axis == kHeight ? Along::Height : Along::Width);
     } else if (place.state == BoxState::Live) {
       const Axis<P> geometry = box_axis<P>(problem, box, place.level, axis);
       for (int cell = 0; cell < problem.crops.side[axis]; ++cell) {
@@ -71,8 +76,8 @@ struct ChannelOwnerKernel {
     const auto touches = [&](int64_t number) {
       const int cell = static_cast<int>(number), row = cell / width, column = cell % width;
       const Span rows{row, row + 1}, columns{column, column + 1};
-      return window.meets(kHeight, span_of(points, true, rows, columns)) &&
-             window.meets(kWidth, span_of(points, false, rows, columns));
+      return window.meets(kHeight, span_of(points, Along::Height, rows, columns)) &&
+             window.meets(kWidth, span_of(points, Along::Width, rows, columns));
     };
     shared.cells.for_each_batch(
         crops.side[kHeight] * width, touches, [&](int64_t first, int count) {

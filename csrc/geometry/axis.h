@@ -31,6 +31,21 @@ struct Axis {
   Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: 1 / its width
 };
 
+// Without a filter or a limit, and with one sample in a cell.
+template <class N>
+ROI_SHARED Axis<N> plain_axis(Spacing spacing, int length, N start, N step) {
+  Axis<N> axis{};
+  axis.spacing = spacing;
+  axis.length = length;
+  axis.start = start;
+  axis.step = step;
+  axis.samples = 1;
+  return axis;
+}
+
+// One of the two axes of a plane.
+enum class Along { Height, Width };
+
 // Pixels [begin, end) of one axis.
 struct Span {
   int begin, end;
@@ -61,16 +76,26 @@ struct Sample {
 
 template <class N>
 ROI_SHARED Sample<N> outside() {
-  return {false, 0, N(0), N(0)};
+  return {};
+}
+
+template <class N>
+ROI_SHARED Sample<N> after_pixel(int pixel, N fraction, N weight) {
+  return {/*inside=*/true, pixel, fraction, weight};
+}
+
+template <class N>
+ROI_SHARED Sample<N> on_pixel(int pixel, N weight) {
+  return after_pixel(pixel, N(0), weight);
 }
 
 // For a position >= 0. The last pixel is the far end of the last interval, so it has a slope.
 template <class N>
 ROI_SHARED Sample<N> blend_at(N position, int length, N weight) {
-  if (length == 1) return {true, 0, N(0), weight};
+  if (length == 1) return on_pixel(0, weight);
   const int below = static_cast<int>(value_of(position));
   const int pixel = below < length - 2 ? below : length - 2;
-  return {true, pixel, position - N(static_cast<Real<N>>(pixel)), weight};
+  return after_pixel(pixel, position - N(static_cast<Real<N>>(pixel)), weight);
 }
 
 template <class N>
@@ -99,16 +124,16 @@ ROI_SHARED Sample<N> even_sample(const Axis<N>& axis, int cell) {
   if ((step > 0 && p > axis.limit) || (step < 0 && p < axis.limit)) p = axis.limit;
   if (!(p >= 0 && p <= static_cast<P>(axis.length - 1))) return outside<N>();
   if (axis.spacing == Spacing::Even) return blend_at(position, axis.length, N(1));
-  return {true, static_cast<int>(round(p)), N(0), N(1)};
+  return on_pixel(static_cast<int>(round(p)), N(1));
 }
 
 // Bins: the mean of evenly spaced samples in each.
 
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> bins(N start, N extent, int length, int cells, int sampling_ratio) {
-  const N step = extent / static_cast<P>(cells);
-  const P samples = sampling_ratio > 0 ? static_cast<P>(sampling_ratio) : ceil(value_of(step));
-  return {Spacing::Bins, {}, length, start, step, 0, samples};
+  Axis<N> axis = plain_axis(Spacing::Bins, length, start, extent / static_cast<P>(cells));
+  axis.samples = sampling_ratio > 0 ? static_cast<P>(sampling_ratio) : ceil(value_of(axis.step));
+  return axis;
 }
 
 // Bins of up to this many samples are walked whole.
@@ -184,7 +209,7 @@ ROI_SHARED Sample<N> paste_sample(const Axis<N>& axis, int cell) {
   const P along = (static_cast<P>(cell) + P(0.5) - value_of(axis.start)) / value_of(axis.step);
   const P p = along * length - P(0.5);
   if (!(p > -1 && p < length)) return outside<N>();
-  return {true, static_cast<int>(floor(p)), N(p - floor(p)), N(1)};
+  return after_pixel(static_cast<int>(floor(p)), N(p - floor(p)), N(1));
 }
 
 // Integrated: between two pixel centres the surface is linear, so its integral over that piece of a
@@ -211,7 +236,8 @@ ROI_SHARED Sample<N> precise_sample(const Axis<N>& axis, int cell, Real<N> pixel
   if (!(width - width == 0 && value_of(right) >= value_of(left))) return outside<N>();
   // A bin narrower than the spacing of floats is a point.
   const N weight = width > 0 ? (right - left) / (to - from) : N(1);
-  return {true, static_cast<int>(pixel), ((left - N(pixel)) + (right - N(pixel))) * P(0.5), weight};
+  const N middle = ((left - N(pixel)) + (right - N(pixel))) * P(0.5);
+  return after_pixel(static_cast<int>(pixel), middle, weight);
 }
 
 // Filtered: each pixel of the box within a filter's reach of the cell's centre is a sample.
@@ -239,7 +265,7 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   const P to = nearest ? from + 1 : clamped<P>(ceil(centre + reach - P(0.5)), low, axis.limit);
   const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
-  if (nearest || count <= least) return {first, count, 0};
+  if (nearest || count <= least) return {first, count, /*weight=*/0};
   const P sum = filter_sum(kind, centre, width, axis.samples, low, axis.limit);
   return {first, sum > 0 ? count : 0, 1 / sum};
 }
@@ -247,7 +273,7 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
 template <class N, class P = Real<N>>
 ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, int nth) {
   const int pixel = static_cast<int>(run.first) + nth;
-  if (run.weight == 0) return {true, pixel, N(0), N(1)};
+  if (run.weight == 0) return on_pixel(pixel, N(1));
   const Interpolation kind = axis.filter.interpolation;
   const P centre = filter_centre(axis, cell), at = static_cast<P>(pixel);
   const P width = filter_width(axis.filter, axis.step);
@@ -258,7 +284,7 @@ ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, 
           ? filter_sum(kind, centre, width, axis.samples,
                        is_first ? floor(value_of(axis.start)) : at, is_last ? axis.limit : at + 1)
           : filter_weight(kind, fabs(at + P(0.5) - centre) / width, P(kSoftCubic));
-  return {true, pixel, N(0), N(weight * run.weight)};
+  return on_pixel(pixel, N(weight * run.weight));
 }
 
 template <class N, class P = Real<N>>
@@ -308,7 +334,7 @@ ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nt
     case Spacing::Bins:
       return align_border(align_position(axis, cell, number), axis.length, N(1 / axis.samples));
     case Spacing::CoveredPixels:
-    case Spacing::Pixels: return {true, static_cast<int>(run.first) + nth, N(0), N(run.weight)};
+    case Spacing::Pixels: return on_pixel(static_cast<int>(run.first) + nth, N(run.weight));
     case Spacing::Extrapolated: return extrapolated_sample(axis, cell);
     case Spacing::Pasted: return paste_sample(axis, cell);
     case Spacing::Integrated: return precise_sample(axis, cell, number);

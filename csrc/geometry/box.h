@@ -19,7 +19,8 @@ struct Placement {
 
 ROI_SHARED int coordinate_count(const Problem& problem) {
   const BoxForm form = problem.traits.form;
-  return form == BoxForm::Corners ? 8 : form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
+  if (form == BoxForm::Corners) return 8;
+  return form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
 }
 
 // Which coordinate is an axis' first end; the second is `dims` further on.
@@ -70,7 +71,7 @@ ROI_SHARED int level_by_area(const Problem& problem, int64_t box) {
 template <class P>
 ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
   // Everything is read before anything is decided, so that a GPU waits for memory once.
-  P zero = 0;
+  P zero = 0;  // or NaN, after a coordinate that is not finite
   ROI_UNROLL
   for (int which = 0; which < 8; ++which)
     zero += which < coordinate_count(problem) ? 0 * coordinate<P>(problem, box, which) : 0;
@@ -85,11 +86,16 @@ ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
   return {BoxState::Live, chosen, image};
 }
 
+template <class P>
+ROI_SHARED P thresholded(P sum, P threshold) {
+  return sum >= threshold ? P(1) : P(0);
+}
+
 // From a cell's sum to what the crops hold.
 template <class P>
 ROI_SHARED P converted(const Problem& problem, P sum) {
   if (problem.conversion == Conversion::None) return sum;
-  return sum >= static_cast<P>(problem.threshold) ? P(1) : P(0);
+  return thresholded(sum, static_cast<P>(problem.threshold));
 }
 
 // What the crops hold for a cell that weighs no pixel.
@@ -103,7 +109,7 @@ ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
 template <class N>
 ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
   using P = Real<N>;
-  if (axis < 3 - problem.dims) return {Spacing::Even, {}, 1, N(0), N(0), 0, 1};
+  if (axis < 3 - problem.dims) return plain_axis(Spacing::Even, /*length=*/1, N(0), N(0));
   const int first = first_end(problem, axis);
   const P scale = static_cast<P>(problem.levels[level].scale[axis]);
   return make_axis<N>(
@@ -144,9 +150,8 @@ ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level)
 
 // Of the whole box, or of the cells in a span of rows and one of columns.
 template <class P, class... Cell>
-ROI_SHARED Span span_of(const PointBox<P>& box, bool vertical, Cell... cell) {
-  return box.is_quad ? span_of(box.quad, vertical, cell...)
-                     : span_of(box.rotated, vertical, cell...);
+ROI_SHARED Span span_of(const PointBox<P>& box, Along axis, Cell... cell) {
+  return box.is_quad ? span_of(box.quad, axis, cell...) : span_of(box.rotated, axis, cell...);
 }
 
 template <class P>

@@ -15,8 +15,9 @@ ROI_SHARED Axis<N> legacy_crop_axis(N a, N b, int length, int cells) {
   const P last = static_cast<P>(length - 1);
   const N start = cells > 1 ? a * last : (a + b) * P(0.5) * last;
   const N step = cells > 1 ? (b - a) * last / static_cast<P>(cells - 1) : N(0);
-  return {
-      Spacing::Even, {}, length, start, step, value_of(step) < 0 ? -P(kInfinity) : P(kInfinity), 1};
+  Axis<N> axis = plain_axis(Spacing::Even, length, start, step);
+  axis.limit = value_of(step) < 0 ? -P(kInfinity) : P(kInfinity);
+  return axis;
 }
 
 template <class N>
@@ -49,15 +50,17 @@ ROI_SHARED Axis<N> pool_axis(N a, N b, int length, int cells, int inclusive) {
   const P start = round(value_of(a)),
           extent = round(value_of(b)) - start + static_cast<P>(inclusive);
   const P step = (extent > 1 ? extent : P(1)) / static_cast<P>(cells);
-  return {
-      Spacing::Pixels, {}, length, N(start), N(step), static_cast<P>(length - 1 + inclusive), 1};
+  Axis<N> axis = plain_axis(Spacing::Pixels, length, N(start), N(step));
+  axis.limit = static_cast<P>(length - 1 + inclusive);
+  return axis;
 }
 
 // The bins' ends are rounded, not the box's. A box without extent has no pixels.
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> unrounded_pool_axis(N a, N b, int length, int cells) {
-  const P limit = value_of(b) > value_of(a) ? static_cast<P>(length) : 0;
-  return {Spacing::CoveredPixels, {}, length, a, (b - a) / static_cast<P>(cells), limit, 1};
+  Axis<N> axis = plain_axis(Spacing::CoveredPixels, length, a, (b - a) / static_cast<P>(cells));
+  axis.limit = value_of(b) > value_of(a) ? static_cast<P>(length) : 0;
+  return axis;
 }
 
 // From end to end of a box that includes its last pixel.
@@ -66,20 +69,17 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
   const N extent = b - a + N(1);
   const N step =
       cells > 1 && value_of(extent) > 0 ? extent / static_cast<Real<N>>(cells - 1) : N(0);
-  return {Spacing::Extrapolated, {}, length, a, step, 0, 1};
+  return plain_axis(Spacing::Extrapolated, length, a, step);
 }
 
 // Pixel j covers [j, j + 1), and only those that the box overlaps count.
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> resized_axis(N a, N b, int length, int cells, Filter filter) {
-  const N step = (b - a) / static_cast<P>(cells);
-  return {Spacing::Filtered,
-          filter,
-          length,
-          a,
-          step,
-          ceil(value_of(b)),
-          1 / filter_width(filter, step)};
+  Axis<N> axis = plain_axis(Spacing::Filtered, length, a, (b - a) / static_cast<P>(cells));
+  axis.filter = filter;
+  axis.limit = ceil(value_of(b));
+  axis.samples = 1 / filter_width(filter, axis.step);
+  return axis;
 }
 
 template <class N>
@@ -90,16 +90,16 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int ce
     case C::Crop: return crop_axis(a, b, length, cells, Spacing::Even);
     case C::CropNearest: return crop_axis(a, b, length, cells, Spacing::Nearest);
     case C::LegacyCrop: return legacy_crop_axis(a, b, length, cells);
-    case C::LegacyAlignCentres: return legacy_align_axis(a, b, length, cells, true);
-    case C::LegacyAlignCorners: return legacy_align_axis(a, b, length, cells, false);
-    case C::Aligned: return align_axis(a, b, length, cells, ratio, true);
-    case C::Unaligned: return align_axis(a, b, length, cells, ratio, false);
-    case C::Pool: return pool_axis(a, b, length, cells, 1);
-    case C::PositionSensitivePool: return pool_axis(a, b, length, cells, 0);
+    case C::LegacyAlignCentres: return legacy_align_axis(a, b, length, cells, /*centres=*/true);
+    case C::LegacyAlignCorners: return legacy_align_axis(a, b, length, cells, /*centres=*/false);
+    case C::Aligned: return align_axis(a, b, length, cells, ratio, /*aligned=*/true);
+    case C::Unaligned: return align_axis(a, b, length, cells, ratio, /*aligned=*/false);
+    case C::Pool: return pool_axis(a, b, length, cells, /*inclusive=*/1);
+    case C::PositionSensitivePool: return pool_axis(a, b, length, cells, /*inclusive=*/0);
     case C::FasterRcnn: return faster_rcnn_axis(a, b, length, cells);
-    case C::Paste: return {Spacing::Pasted, {}, length, a, b - a, 0, 1};
+    case C::Paste: return plain_axis(Spacing::Pasted, length, a, b - a);
     case C::Precise:
-      return {Spacing::Integrated, {}, length, a, (b - a) / static_cast<Real<N>>(cells), 0, 1};
+      return plain_axis(Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells));
     case C::SizedBin: return bins(a, b, length, cells, ratio);
     case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
     case C::Resized: return resized_axis(a, b, length, cells, filter);

@@ -36,14 +36,21 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, const int* cel
   P turns[4], largest = 0;  // twice the area of the triangle at each corner
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
-    const P *at = points + 2 * k, *next = points + (2 * k + 2) % 8,
-            *last = points + (2 * k + 6) % 8;
+    const P* const at = points + 2 * k;
+    const P* const next = points + (2 * k + 2) % 8;
+    const P* const last = points + (2 * k + 6) % 8;
     turns[k] = (next[0] - at[0]) * (last[1] - at[1]) - (next[1] - at[1]) * (last[0] - at[0]);
     largest = fabs(turns[k]) > fabs(largest) ? turns[k] : largest;
   }
-  Quad<P> quad{{},         points[1] - P(0.5), points[0] - P(0.5), lengths[0],
-               lengths[1], cells[0],           cells[1],           samples,
-               filter};
+  Quad<P> quad{};
+  quad.origin_y = points[1] - P(0.5);
+  quad.origin_x = points[0] - P(0.5);
+  quad.height = lengths[0];
+  quad.width = lengths[1];
+  quad.rows = cells[0];
+  quad.columns = cells[1];
+  quad.samples = samples;
+  quad.filter = filter;
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
     const P w = turns[(k + 2) % 4] / largest;
@@ -82,8 +89,9 @@ struct QuadLine {
 
 // Holds every pixel that is weighed from a rectangle of the unit square.
 template <class P>
-ROI_SHARED Span span_between(const Quad<P>& quad, bool vertical, P top, P bottom, P left, P right) {
+ROI_SHARED Span span_between(const Quad<P>& quad, Along axis, P top, P bottom, P left, P right) {
   if (quad.samples == 0) return {0, 0};
+  const bool vertical = axis == Along::Height;
   const P origin = vertical ? quad.origin_y : quad.origin_x;
   const P length = static_cast<P>(vertical ? quad.height : quad.width);
   P low = kInfinity, high = -kInfinity, size = 0;
@@ -102,14 +110,14 @@ ROI_SHARED Span span_between(const Quad<P>& quad, bool vertical, P top, P bottom
 }
 
 template <class P>
-ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical) {
-  return span_between(quad, vertical, P(0), P(1), P(0), P(1));
+ROI_SHARED Span span_of(const Quad<P>& quad, Along axis) {
+  return span_between(quad, axis, P(0), P(1), P(0), P(1));
 }
 
 template <class P>
-ROI_SHARED Span span_of(const Quad<P>& quad, bool vertical, Span rows, Span columns) {
+ROI_SHARED Span span_of(const Quad<P>& quad, Along axis, Span rows, Span columns) {
   const int last = quad.samples - 1;
-  return span_between(quad, vertical, share_of(quad, rows.begin, 0, quad.rows),
+  return span_between(quad, axis, share_of(quad, rows.begin, 0, quad.rows),
                       share_of(quad, rows.end - 1, last, quad.rows),
                       share_of(quad, columns.begin, 0, quad.columns),
                       share_of(quad, columns.end - 1, last, quad.columns));

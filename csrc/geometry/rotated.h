@@ -41,10 +41,11 @@ ROI_SHARED RotatedBox<P> make_rotated(const P* box, P scale, const int* lengths,
   return rotated;
 }
 
-// Holds every pixel, on the height (`vertical`) or the width axis, that is weighed by the samples
+// Holds every pixel, on one axis of the map, that is weighed by the samples
 // within some half sides of (u, v).
 template <class P>
-ROI_SHARED Span span_around(const RotatedBox<P>& box, bool vertical, P u, P v, P half_u, P half_v) {
+ROI_SHARED Span span_around(const RotatedBox<P>& box, Along axis, P u, P v, P half_u, P half_v) {
+  const bool vertical = axis == Along::Height;
   const P along_u = vertical ? -box.sine : box.cosine, along_v = vertical ? box.cosine : box.sine;
   const P middle = vertical ? box.centre_y : box.centre_x;
   const P centre = middle + u * along_u + v * along_v;
@@ -56,15 +57,15 @@ ROI_SHARED Span span_around(const RotatedBox<P>& box, bool vertical, P u, P v, P
 }
 
 template <class P>
-ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical) {
-  return span_around(box, vertical, P(0), P(0), box.u.start, box.v.start);
+ROI_SHARED Span span_of(const RotatedBox<P>& box, Along axis) {
+  return span_around(box, axis, P(0), P(0), box.u.start, box.v.start);
 }
 
 template <class P>
-ROI_SHARED Span span_of(const RotatedBox<P>& box, bool vertical, Span rows, Span columns) {
+ROI_SHARED Span span_of(const RotatedBox<P>& box, Along axis, Span rows, Span columns) {
   const P half_u = box.u.step * static_cast<P>(columns.end - columns.begin) / 2;
   const P half_v = box.v.step * static_cast<P>(rows.end - rows.begin) / 2;
-  return span_around(box, vertical, bin_start(box.u, columns.begin) + half_u,
+  return span_around(box, axis, bin_start(box.u, columns.begin) + half_u,
                      bin_start(box.v, rows.begin) + half_v, half_u, half_v);
 }
 

@@ -88,7 +88,7 @@ template <class P>
 ROI_SHARED Sample<P> sample_from(P position, int length) {
   if (!(position >= 0 && position <= static_cast<P>(length - 1))) return outside<P>();
   const int pixel = static_cast<int>(position);
-  return {true, pixel, position - static_cast<P>(pixel), 1};
+  return after_pixel(pixel, position - static_cast<P>(pixel), P(1));
 }
 
 // Calls emit(z, y, x, weight) for the pixels around a position.

@@ -31,8 +31,8 @@ struct Cpu {
 
   int64_t forward(const Problem& problem) const {
     // With several tiles of channels, every thread writes to every box.
-    prepare_pages(problem.crops, problem.crops.channels > cpu::kTileChannels);
-    for (const Array& winners : problem.winners) prepare_pages(winners, false);
+    prepare_pages(problem.crops, /*map_now=*/problem.crops.channels > cpu::kTileChannels);
+    for (const Array& winners : problem.winners) prepare_pages(winners, /*map_now=*/false);
     return run(cpu::forward, problem);
   }
 
@@ -44,7 +44,8 @@ struct Cpu {
 int64_t spread(const Arguments& given, std::optional<Tensor> winners) {
   ProblemReader call(given, Written::Maps);
   call.read_winners(winners);
-  for (size_t i = 0; i < given.maps.size(); ++i) prepare_pages(call.problem.levels[i].map, true);
+  for (size_t i = 0; i < given.maps.size(); ++i)
+    prepare_pages(call.problem.levels[i].map, /*map_now=*/true);
   return run(cpu::spread, call.problem);
 }
 

@@ -55,7 +55,14 @@ class TensorReader {
     void* const address = data(tensor, written);
     require(tensor.dim() == rank, "tensors of matching rank");
     const auto sizes = tensor.sizes(), strides = tensor.strides();
-    Array array{address, dtype_of(tensor), sizes[0], sizes[1], strides[0], strides[1], {1}, {0}};
+    Array array{};
+    array.data = address;
+    array.dtype = dtype_of(tensor);
+    array.count = sizes[0];
+    array.channels = sizes[1];
+    array.count_stride = strides[0];
+    array.channel_stride = strides[1];
+    array.side[kDepth] = 1;  // unless it has one
     require(array.dtype < Dtype::Int32, "a floating-point, bool, uint8 or 16-bit tensor");
     for (int axis = 3 - dims; axis < 3; ++axis) {
       require(sizes[rank - 3 + axis] <= max_side, "sides within their limit");
@@ -75,7 +82,7 @@ class TensorReader {
 
   // Contiguous rows to write, one for each box.
   void* rows(const Tensor& tensor, int64_t boxes, int64_t width, Dtype dtype) const {
-    void* const address = data(tensor, true);
+    void* const address = data(tensor, /*written=*/true);
     require(tensor.is_contiguous() && tensor.dim() == 2 && tensor.size(0) == boxes &&
                 tensor.size(1) == width && dtype_of(tensor) == dtype,
             "a contiguous row for each box");

@@ -30,7 +30,7 @@ static auto taps_and_bounds(const PointBox<float>& box, std::array<int, 2> lengt
   std::vector<std::tuple<int, int, float>> taps;
   for_each_tap(box, 0, 0, {0, lengths[0]}, {0, lengths[1]},
                [&](int y, int x, float weight) { taps.push_back({y, x, weight}); });
-  const Span rows = span_of(box, true), columns = span_of(box, false);
+  const Span rows = span_of(box, Along::Height), columns = span_of(box, Along::Width);
   return std::make_tuple(taps, std::make_pair(rows.begin, rows.end),
                          std::make_pair(columns.begin, columns.end));
 }

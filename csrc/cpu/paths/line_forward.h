@@ -1,4 +1,7 @@
-// The forward pass by lines; see lines.h.
+// The forward pass of sums that blends whole rows of the map first; see lines.h.
+//
+// It is chosen for up to 4 channels, which would leave most lanes of a vector empty. It also serves
+// planar boxes that shrink much, since there it transposes a few lines in place of many rows.
 #pragma once
 
 #include "cpu/paths/lines.h"
@@ -30,10 +33,9 @@ class LineForward {
     const bool shrinks =
         box.footprint.pixels >= static_cast<float>(kShrink * rows * width_of(footprint));
     // Gathering single pixels costs less than blending many more columns than the cells weigh.
-    const int64_t* starts = taps.columns.starts;
-    const bool dense =
-        2 * width_of(footprint) <= 3 * (starts[problem_.crops.side[kWidth]] - starts[0]);
-    if (map.stride[kWidth] != 1 || map.channel_stride == 1 || !shrinks || !dense) return false;
+    const bool dense = 2 * width_of(footprint) <= 3 * column_taps(problem_, taps);
+    const bool planar = map.stride[kWidth] == 1 && map.channel_stride != 1;
+    if (!planar || !shrinks || !dense) return false;
     for_each_slice(problem_, sweep,
                    [&](const Slice& slice) { write_channels_in_lanes(box, taps, slice); });
     return true;
@@ -56,15 +58,13 @@ class LineForward {
     fill(toolkit_.crops, empty_value<P>(problem_, BoxState::Live), out, cells);
   }
 
-  // The horizontal pass over one transposed line, whose column 0 would be at `origin`.
-  void sum_columns(const P* transposed, int64_t origin, int64_t stride, int64_t lanes,
-                   const BoxTaps<P>& taps, const Rect& cells, P* tile,
+  // The horizontal step, over transposed lines.
+  void sum_columns(const Source& lines, const BoxTaps<P>& taps, const Rect& cells, P* tile,
                    Destination destination) const {
-    const Tap<P> row{0, 1};
-    toolkit_.scratch.sum(line_source(transposed, origin, stride, lanes), columns_only(taps, &row),
-                         {0, 1, cells.left, cells.right}, static_cast<P>(problem_.fill), tile,
-                         destination);
-    convert_tile(problem_, tile, width_of(cells) * pitch_for(lanes));
+    const Tap<P> only_row{/*index=*/0, /*weight=*/1};
+    toolkit_.scratch.sum(lines, columns_only(taps, &only_row), in_row(0, cells.left, cells.right),
+                         static_cast<P>(problem_.fill), tile, destination);
+    convert_tile(problem_, tile, width_of(cells) * pitch_for(lines.channels));
   }
 
   void write_channels_in_lanes(const Box& box, const BoxTaps<P>& taps, const Slice& slice) {
@@ -79,17 +79,19 @@ class LineForward {
       P* lines = scratch_.lines.get(slice.channels * size);
       std::fill_n(lines, slice.channels * size, P(0));  // the spare lanes are transposed too
       for (int64_t channel = 0; channel < slice.channels; ++channel) {
-        const View plane(map, box.place.image, slice.first + channel, 1);
+        const View plane = View::of_channel(map, box.place.image, slice.first + channel);
         toolkit_.map.blend_rows(
             plane.source(), taps.rows, {cells.top, cells.bottom, span.left, span.right},
             lines + channel * size, length, plane.channel_stride * plane.element_size);
       }
       P* transposed = scratch_.transposed.get(size * pitch);
-      toolkit_.scratch.load_tile({lines, size, 1, slice.channels, size, 0}, transposed, pitch);
+      toolkit_.scratch.load_tile(strip_of_lines(lines, slice.channels, size, size), transposed,
+                                 pitch);
       P* tile = scratch_.tile.get(area_of(cells) * pitch);
       for (int64_t row = 0; row < height_of(cells); ++row) {
-        sum_columns(transposed, (row * length - span.left) * pitch, pitch, slice.channels, taps,
-                    cells, tile + row * width * pitch, {out.data, 0});
+        const int64_t origin = (row * length - span.left) * pitch;
+        sum_columns(line_source(transposed, origin, pitch, slice.channels), taps, cells,
+                    tile + row * width * pitch, out.no_destination());
       }
       store_tile(toolkit_.crops, tile, out, cells);
     });
@@ -97,8 +99,8 @@ class LineForward {
 
   void write_rows_in_lanes(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
     const Array& crops = problem_.crops;
-    const int64_t together = channels_per_line(problem_.levels[box.place.level].map),
-                  width = crops.side[kWidth];
+    const int64_t together = channels_per_line(problem_.levels[box.place.level].map);
+    const int64_t width = crops.side[kWidth];
     // The columns of cells with taps: a pasted mask covers little of its image.
     const int64_t* starts = taps.columns.starts;
     const int64_t left = std::upper_bound(starts, starts + width, starts[0]) - starts - 1;
@@ -123,9 +125,9 @@ class LineForward {
     const int64_t count = height_of(cells), length = width_of(span) * together;
     const int pitch = pitch_for(count), line_pitch = pitch_for(length);
 
-    const View plane(map, box.place.image, first_channel, 1);
+    const View plane = View::of_channel(map, box.place.image, first_channel);
     Source rows = plane.source();
-    rows.column_stride /= together;
+    rows.column_stride /= together;  // so the channels that share a line count as its columns
     // Fetch what the row of cells a few further down will read.
     const int64_t rows_ahead = divide_up(4 * height_of(span), whole(problem_.crops).bottom);
     P* lines = scratch_.lines.get(count * line_pitch);
@@ -133,16 +135,18 @@ class LineForward {
                             {cells.top, cells.bottom, span.left * together, span.right * together},
                             lines, line_pitch, rows_ahead * plane.row_stride * plane.element_size);
     P* transposed = scratch_.transposed.get(length * pitch);
-    toolkit_.scratch.load_tile({lines, line_pitch, 1, count, length, 0}, transposed, pitch);
+    toolkit_.scratch.load_tile(strip_of_lines(lines, count, length, line_pitch), transposed, pitch);
 
     P* tile = scratch_.tile.get(width_of(cells) * pitch);
     for (int64_t channel = 0; channel < together; ++channel) {
-      const View out(problem_.crops, box.number, first_channel + channel, 1);
+      const View out = View::of_channel(problem_.crops, box.number, first_channel + channel);
       const Strip strip = rows_as_lanes(out, cells);
       const int64_t bytes_per_cell =
           strip.channel_stride == strip.pixels ? count * out.element_size : 0;
-      sum_columns(transposed, (channel - span.left * together) * pitch, together * pitch, count,
-                  taps, cells, tile, {static_cast<const char*>(strip.data), bytes_per_cell});
+      const Destination destination{static_cast<const char*>(strip.data), bytes_per_cell};
+      const int64_t origin = (channel - span.left * together) * pitch;
+      sum_columns(line_source(transposed, origin, together * pitch, count), taps, cells, tile,
+                  destination);
       toolkit_.crops.store_tile(tile, pitch, strip);
     }
   }

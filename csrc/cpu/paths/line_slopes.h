@@ -1,5 +1,7 @@
-// The gradient to the boxes by lines, for few channels; see lines.h. The rows' weights and each of
-// their slopes take one vertical pass.
+// The gradient to the boxes that blends whole rows of the map first; see lines.h.
+//
+// It is chosen for up to 4 channels, which would leave most lanes of a vector empty. The rows'
+// weights, and each of their slopes, take one vertical step.
 #pragma once
 
 #include "cpu/paths/lines.h"
@@ -25,7 +27,7 @@ class LineSlopes {
       return false;
     }
     for (int64_t channel = 0; channel < crops.channels; ++channel) {
-      for_each_stretch_of_cells(taps.rows, whole(crops), line_batch(crops, 1),
+      for_each_stretch_of_cells(taps.rows, whole(crops), line_batch(crops, /*channels_per_line=*/1),
                                 [&](const Rect& cells, bool weighs) {
                                   if (weighs) sum_rows(box, taps, channel, cells, sums);
                                 });
@@ -37,25 +39,28 @@ class LineSlopes {
   void sum_rows(const Box& box, const BoxTaps<W>& taps, int64_t channel, const Rect& cells,
                 double* sums) {
     const Array& map = problem_.levels[box.place.level].map;
-    const Source plane = View(map, box.place.image, channel, 1).source();
+    const Source plane = View::of_channel(map, box.place.image, channel).source();
     const Rect span = at_least_a_vector(box.footprint.rect, map.side[kWidth]);
     const int64_t count = height_of(cells), length = width_of(span);
     const int pitch = pitch_for(count), line_pitch = pitch_for(length);
 
     P* tile = scratch_.tile.get(width_of(cells) * pitch);
-    toolkit_.crops.load_tile(rows_as_lanes(View(problem_.crops, box.number, channel, 1), cells),
-                             tile, pitch);
+    const View gradient = View::of_channel(problem_.crops, box.number, channel);
+    toolkit_.crops.load_tile(rows_as_lanes(gradient, cells), tile, pitch);
     P* lines = scratch_.lines.get(count * line_pitch);
     P* transposed = scratch_.transposed.get(length * pitch);
     const Source line = line_source(transposed, -span.left * pitch, pitch, count);
     constexpr P W::* kParts[] = {&W::value, &W::low, &W::high, &W::depth_low, &W::depth_high};
-    for (int i = 0; i < 2 * problem_.dims - 1; ++i) {
+    const int part_count = problem_.dims == 3 ? 5 : 3;
+    for (int i = 0; i < part_count; ++i) {
       toolkit_.map.blend_rows(plane, part_of(taps.rows, cells, kParts[i]),
-                              {0, count, span.left, span.right}, lines, line_pitch, 0);
-      toolkit_.scratch.load_tile({lines, line_pitch, 1, count, length, 0}, transposed, pitch);
+                              {0, count, span.left, span.right}, lines, line_pitch,
+                              /*bytes_ahead=*/0);
+      toolkit_.scratch.load_tile(strip_of_lines(lines, count, length, line_pitch), transposed,
+                                 pitch);
       Tap<W> row{};
       row.weight.*kParts[i] = 1;
-      for_each_tile({0, 1, 0, cells.right}, [&](const Rect& piece) {
+      for_each_tile(in_row(0, cells.left, cells.right), [&](const Rect& piece) {
         toolkit_.scratch.sum_slopes(line, columns_only(taps, &row), piece,
                                     tile + piece.left * pitch, sums);
       });

@@ -1,9 +1,9 @@
-// The forward pass of boxes whose cells have very many taps. Short batches of rows are blended as
-// usual, and the rest is summed in float64, so that a mean over millions of pixels keeps its
-// digits.
+// The forward pass of sums whose cells have very many taps (see Footprint::is_long).
+//
+// In float32, a mean over millions of pixels would lose digits. So only short batches of rows are
+// blended by the vector kernel, which is most of the work, and the rest is summed in float64.
 #pragma once
 
-#include "cpu/paths/lines.h"
 #include "cpu/paths/sweep.h"
 
 namespace roi_ops::cpu {
@@ -38,20 +38,12 @@ class LongSums {
   static constexpr int kBatch = 32;         // rows
   static constexpr int64_t kLength = 2048;  // elements in a line
 
-  struct Taps {
-    const Tap<P>*first, *last;
-    Taps(const Runs<P>& runs, int64_t cell)
-        : first(runs.taps + runs.starts[cell]), last(runs.taps + runs.starts[cell + 1]) {}
-    const Tap<P>* begin() const { return first; }
-    const Tap<P>* end() const { return last; }
-  };
-
   void sum_cell(const Box& box, const BoxTaps<P>& taps, const Slice& slice, int64_t row,
                 int64_t column, P* result) {
     const Array& map = problem_.levels[box.place.level].map;
     const int height = problem_.crops.side[kHeight];
-    const Taps slices(taps.depth, row / height), rows(taps.rows, row % height),
-        columns(taps.columns, column);
+    const CellTaps<P> slices = taps.depth.of(row / height), rows = taps.rows.of(row % height);
+    const CellTaps<P> columns = taps.columns.of(column);
     const bool by_cell = problem_.mode == Mode::PositionSensitive;
     // Adjacent channels share a line. It has one pixel, unless nothing else lies between them.
     const bool shares = !by_cell && map.channel_stride == 1;
@@ -60,14 +52,16 @@ class LongSums {
     for (int64_t channel = 0; channel < slice.channels; channel += together) {
       const int64_t own =
           slice.map_first + channel * slice.map_step + (by_cell ? column - slice.cells.left : 0);
-      Source source = View(map, box.place.image, own, 1).source();
-      const int64_t scale = shares ? std::exchange(source.column_stride, 1) : 1;
+      Source source = View::of_channel(map, box.place.image, own).source();
+      const int64_t scale = shares ? source.column_stride : 1;  // a pixel's elements in a line
+      if (shares) source.column_stride = 1;
       double sums[kTileChannels] = {};
-      for (const Tap<P>*tap = columns.first, *end = tap; tap != columns.last;) {
+      for (const Tap<P>* tap = columns.first; tap != columns.last;) {
         const int64_t left = tap->index;
+        const Tap<P>* end = tap;
         while (end != columns.last && end->index < left + reach) ++end;
-        const double* const line =
-            blend(source, slices, rows, left * scale, (end[-1].index - left) * scale + together);
+        const int64_t length = (end[-1].index - left) * scale + together;
+        const double* const line = blend(source, slices, rows, left * scale, length);
         for (; tap != end; ++tap) {
           for (int64_t c = 0; c < together; ++c)
             sums[c] += tap->weight * line[(tap->index - left) * scale + c];
@@ -78,24 +72,27 @@ class LongSums {
   }
 
   // The vertical half of a cell's sum, for `count` elements of a line.
-  const double* blend(const Source& source, Taps slices, Taps rows, int64_t left, int64_t count) {
+  const double* blend(const Source& source, CellTaps<P> slices, CellTaps<P> rows, int64_t left,
+                      int64_t count) {
     double* const sums = sums_.get(count);
     P* const line = line_.get(pitch_for(count));
     std::fill_n(sums, count, 0.0);
     Tap<P> batch[kBatch];
-    int64_t starts[2] = {0, 0};
+    int64_t batched = 0;
     const auto add_batch = [&] {
-      toolkit_.map.blend_rows(source, {starts, batch}, {0, 1, left, left + count}, line, 0, 0);
+      const int64_t starts[2] = {0, batched};  // as the taps of one row of cells
+      toolkit_.map.blend_rows(source, {starts, batch}, in_row(0, left, left + count), line,
+                              /*line_pitch=*/0, /*bytes_ahead=*/0);
       for (int64_t i = 0; i < count; ++i) sums[i] += line[i];
-      starts[1] = 0;
+      batched = 0;
     };
     for (const Tap<P>& z : slices) {
       for (const Tap<P>& y : rows) {
-        batch[starts[1]++] = {z.index * source.height + y.index, z.weight * y.weight};
-        if (starts[1] == kBatch) add_batch();
+        batch[batched++] = {z.index * source.height + y.index, z.weight * y.weight};
+        if (batched == kBatch) add_batch();
       }
     }
-    if (starts[1]) add_batch();
+    if (batched) add_batch();
     return sums;
   }
 

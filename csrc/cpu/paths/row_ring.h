@@ -1,5 +1,7 @@
-// Rows of a map, transposed so that a pixel's channels are vectors. Boxes come band by band, so a
-// ring as tall as a band and the tallest box packs each row once, just before it is read.
+// Rows of a map, transposed so that a pixel's channels are vectors.
+//
+// It serves maps whose channels are planes; sweep.h says when. Boxes come band by band, so a ring
+// as tall as a band and the tallest box packs each row once, just before it is read.
 #pragma once
 
 #include <optional>
@@ -34,9 +36,9 @@ inline int64_t ring_slots(int64_t rows) {
 template <class P>
 bool ring_fits(const RingShape& shape, const Problem& problem) {
   constexpr double kMaxBytes = 24 << 20;
-  const int planes = problem.mode == Mode::PositionSensitive ? kLanes : 1;
+  const int most_planes = problem.mode == Mode::PositionSensitive ? kLanes : 1;
   const double pixel_bytes =
-      planes * pitch_for(std::min<int64_t>(problem.crops.channels, kTileChannels)) * sizeof(P);
+      most_planes * pitch_for(std::min<int64_t>(problem.crops.channels, kTileChannels)) * sizeof(P);
   return static_cast<double>(ring_slots(shape.rows)) *
              static_cast<double>(width_of(shape.window) + kLanes) * pixel_bytes <=
          kMaxBytes;
@@ -49,9 +51,9 @@ struct Planes {
 };
 
 inline Planes planes_of(const Problem& problem, const Slice& slice, const Array& map) {
-  if (problem.mode != Mode::PositionSensitive) return {0, 1, 0};
+  if (problem.mode != Mode::PositionSensitive) return {/*first=*/0, /*end=*/1, /*stride=*/0};
   const int64_t cell = slice.map_first % slice.map_step;
-  Rect planes{0, 0, cell, cell + width_of(slice.cells)};
+  Rect planes = in_row(0, cell, cell + plane_count(problem, slice));
   if (map.channel_stride == 1) planes = at_least_a_vector(planes, slice.map_step);
   return {planes.left - cell, planes.right - cell, map.channel_stride};
 }
@@ -72,18 +74,18 @@ class RowRing {
     held_.assign(ring_slots(shape.rows), -1);
     const int64_t slots = static_cast<int64_t>(held_.size());
     rows_ = scratch_.get(slots * row_size_);
-    const int64_t origin = -planes.first * plane_size_ - window_.left * pitch_;
-    return {rows_,
-            origin,
-            slots - 1,
-            row_size_,
-            map.height,
-            0,
-            pitch_,
-            1,
-            static_cast<int>(map.channels),
-            true,
-            planes.end - planes.first > 1 ? plane_size_ : 0};
+    Source source{};
+    source.data = rows_;
+    source.origin = -planes.first * plane_size_ - window_.left * pitch_;
+    source.row_mask = slots - 1;
+    source.row_stride = row_size_;
+    source.height = map.height;
+    source.column_stride = pitch_;
+    source.channel_stride = 1;
+    source.channels = static_cast<int>(map.channels);
+    source.whole_vectors = true;
+    source.cell_stride = planes.end - planes.first > 1 ? plane_size_ : 0;
+    return source;
   }
 
   void need(int64_t row) {
@@ -101,8 +103,9 @@ class RowRing {
     if (planes_.stride == 1) {  // the planes of a pixel are adjacent
       const int64_t pixel_bytes = map_->column_stride * size;
       for (int64_t x = 0; x < width_of(window_); ++x) {
-        const Strip strip{from + x * pixel_bytes, map_->channel_stride, 1, map_->channels, count,
-                          2 * pixel_bytes};
+        Strip strip =
+            strip_of_lines(from + x * pixel_bytes, map_->channels, count, map_->channel_stride);
+        strip.bytes_ahead = 2 * pixel_bytes;
         kernels_->load_tile(strip, to + x * pitch_, static_cast<int>(plane_size_));
       }
       return;
@@ -111,12 +114,9 @@ class RowRing {
     constexpr int64_t kNearBytes = 256;
     const bool is_long = map_->column_stride == 1 && width_of(window_) * size >= 2 * kNearBytes;
     for (int64_t plane = 0; plane < count; ++plane) {
-      const Strip strip{from + plane * planes_.stride * size,
-                        map_->channel_stride,
-                        map_->column_stride,
-                        map_->channels,
-                        width_of(window_),
-                        is_long ? kNearBytes : map_->row_stride * size};
+      Strip strip = map_->strip(row, window_.left, width_of(window_));
+      strip.data = from + plane * planes_.stride * size;
+      strip.bytes_ahead = is_long ? kNearBytes : map_->row_stride * size;
       kernels_->load_tile(strip, to + plane * plane_size_, pitch_);
     }
   }

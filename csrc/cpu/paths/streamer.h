@@ -1,4 +1,7 @@
-// Writes crops that outgrow the caches past them, which spares fetching what is overwritten.
+// Stores tiles of the forward pass without going through the caches.
+//
+// It is chosen for planar crops of 32 MB or more, which no cache would keep anyway. An ordinary
+// store first fetches the line that it overwrites, so this moves half as much memory.
 #pragma once
 
 #include "cpu/plan/views.h"
@@ -29,7 +32,7 @@ class Streamer {
     for (int64_t first = 0; first < out.channels; first += kLanes) {
       const int64_t count = std::min<int64_t>(kLanes, out.channels - first);
       toolkit_.crops.store_tile(tile + first, pitch_for(out.channels),
-                                {staged, cells, 1, count, cells, 0});
+                                strip_of_lines(staged, count, cells, cells));
       toolkit_.set.stream(staged, out.data + first * plane, count * plane);
     }
   }

@@ -50,7 +50,7 @@ bool worth_sharing_a_ring(const Problem& problem, const Range& boxes) {
 
 struct SweepRules {
   bool may_share_ring;
-  bool may_split_a_box;
+  bool may_split_a_box;  // among threads
 };
 
 // Enough sweeps to keep the threads busy, the large ones first.
@@ -137,8 +137,8 @@ class Sweeper {
       const Source source = open(**sweep.boxes.first, slice, &shape);
       for (auto box = sweep.boxes.first; box != sweep.boxes.last; ++box) {
         if (is_long_sum(problem_, (*box)->footprint)) continue;
-        run_tiles(**box, *box[box + 1 != sweep.boxes.last], taps(**box), slice, source, true,
-                  visit);
+        const Box* const next = box + 1 != sweep.boxes.last ? box[1] : *box;
+        run_tiles(**box, *next, taps(**box), slice, source, /*packed=*/true, visit);
       }
     });
   }

@@ -1,7 +1,10 @@
 // The backward pass of a maximum: each element of a tile of the gradient goes to its own winner.
+//
+// Every channel has another winner, so the additions are scalar. They are short ones: the forward
+// pass kept the winners, and no sample is compared again.
 #pragma once
 
-#include "cpu/plan/views.h"
+#include "cpu/paths/visits.h"
 
 namespace roi_ops::cpu {
 
@@ -37,7 +40,7 @@ void spread_to_positions(const Problem& problem, const P* gradient, const P* win
       winner.position[axis] = problem.winners[axis].data ? winners[axis * size + at] : 0;
     for_each_tap(problem, winner, [&](int z, int y, int x, P weight) {
       const int64_t row = int64_t{z} * side[kHeight] + y;
-      if (!overlap({row, row + 1, x, x + 1}, window)) return;
+      if (!overlap(in_row(row, x, x + 1), window)) return;
       sums[((row - window.top) * width_of(window) + x - window.left) * sink.pitch] +=
           weight * gradient[at];
     });
@@ -46,5 +49,39 @@ void spread_to_positions(const Problem& problem, const P* gradient, const P* win
     for (int64_t lane = 0; lane < channels; ++lane) add(cell + lane, sink.data + lane);
   }
 }
+
+template <class P>
+class WinnerSpread {
+ public:
+  WinnerSpread(const Problem& problem, const Toolkit<P>& toolkit)
+      : problem_(problem), toolkit_(toolkit), gradient_(problem, toolkit) {}
+
+  void add(const WindowVisit<P>& visit, const BoxTaps<P>& taps) {
+    for_tiles_that_reach(problem_, visit, taps, [&](const Rect& cells) { add_tile(visit, cells); });
+  }
+
+ private:
+  void add_tile(const WindowVisit<P>& visit, const Rect& cells) {
+    const Sink<P>& sink = visit.sink;
+    const int64_t size = area_of(cells) * sink.pitch;
+    const P* const gradient = gradient_.load(visit, cells);
+    P* const winners = winners_.get(3 * size);
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!problem_.winners[axis].data) continue;
+      load_for_visit(toolkit_.scratch, problem_.winners[axis], visit, cells, winners + axis * size);
+    }
+    const bool whole_rows = width_of(sink.window) == problem_.levels[0].map.side[kWidth];
+    if (winners_are_numbers(problem_) && whole_rows) {
+      toolkit_.on_tiles.spread_to_numbers(gradient, winners + kWidth * size, size, sink);
+    } else {
+      spread_to_positions(problem_, gradient, winners, size, visit.slice.channels, sink);
+    }
+  }
+
+  const Problem& problem_;
+  const Toolkit<P>& toolkit_;
+  GradientTile<P> gradient_;
+  Scratch<P> winners_;
+};
 
 }  // namespace roi_ops::cpu

@@ -1,3 +1,5 @@
+// Every pass begins here. The taps of a box are made once, for all its channels, and the boxes are
+// sorted by position, so that each finds its pixels in the cache where its neighbour left them.
 #include "cpu/plan/plan.h"
 
 #include <tuple>
@@ -26,7 +28,9 @@ void Plan<W>::place_boxes(int64_t first, int64_t count) {
   for (int64_t number = first; number < first + count; ++number) {
     const Placement place = place_box<P>(problem_, number);
     if (place.state == BoxState::Faulty) throw FaultyBox{number};
-    boxes_.push_back({number, place, {}, nullptr, {}});
+    Box& box = boxes_.emplace_back();
+    box.number = number;
+    box.place = place;
   }
 }
 
@@ -43,7 +47,8 @@ void Plan<W>::measure_boxes(Threads threads, bool may_stop) {
     return [&, spare = TapTable<W>()](int64_t job) mutable {
       const int64_t first = job * boxes_per_table, last = std::min(first + boxes_per_table, count);
       const size_t others = kept_bytes.load(std::memory_order_relaxed);
-      if ((skipped[job] = may_stop && job > 0 && others >= kKeptTapBytes)) return;
+      skipped[job] = may_stop && job > 0 && others >= kKeptTapBytes;
+      if (skipped[job]) return;
       TapTable<W> table;  // in `tables_`, it would share a cache line with another thread's
       for (Box* box = &boxes_[first]; box != boxes_.data() + last; ++box) {
         if (box->place.state != BoxState::Live) continue;

@@ -34,7 +34,8 @@ class Plan {
   };
 
   // Of all boxes.
-  Plan(const Problem& problem, Threads threads) : Plan(problem, threads, 0, false) {}
+  Plan(const Problem& problem, Threads threads)
+      : Plan(problem, threads, /*first=*/0, /*may_stop=*/false) {}
 
   // Of the boxes from `first` on; if it `may_stop`, only of as many as it can keep the taps of.
   Plan(const Problem& problem, Threads threads, int64_t first, bool may_stop);

@@ -10,12 +10,15 @@ namespace roi_ops::cpu {
 template <class P>
 Footprint point_footprint(const Problem& problem, int64_t box, int level) {
   const PointBox<P> points = point_box<P>(problem, box, level);
-  const Span rows = span_of(points, true), columns = span_of(points, false);
+  const Span rows = span_of(points, Along::Height), columns = span_of(points, Along::Width);
   const Rect rect{rows.begin, rows.end, columns.begin, columns.end};
   const double taps = taps_per_cell(points) * area_of(whole(problem.crops));
-  const bool is_long = taps_per_cell(points) > kLongestRun * kLongestRun;
-  return {rect, static_cast<float>(area_of(rect)), static_cast<float>(clamped(taps, 0., 1e30)),
-          is_long};
+  Footprint footprint{};
+  footprint.rect = rect;
+  footprint.pixels = static_cast<float>(area_of(rect));
+  footprint.taps = static_cast<float>(clamped(taps, 0., 1e30));
+  footprint.is_long = taps_per_cell(points) > kLongestRun * kLongestRun;
+  return footprint;
 }
 
 // Hands apply(points, count) the taps of the cells of a box on points that fall within `pixels`.
@@ -49,8 +52,8 @@ void for_each_batch_of_points(const PointBox<P>& box, const Rect& cells, const R
 template <class P, class Visit>
 void for_cells_that_reach(const PointBox<P>& box, Rect cells, const Rect& pixels, int most_rows,
                           int most_columns, Visit& visit) {
-  const Span rows = span_of(box, true, rows_of(cells), columns_of(cells));
-  const Span columns = span_of(box, false, rows_of(cells), columns_of(cells));
+  const Span rows = span_of(box, Along::Height, rows_of(cells), columns_of(cells));
+  const Span columns = span_of(box, Along::Width, rows_of(cells), columns_of(cells));
   if (!overlap({rows.begin, rows.end, columns.begin, columns.end}, pixels)) return;
   if (height_of(cells) <= most_rows && width_of(cells) <= most_columns) return visit(cells);
   Rect rest = cells;

@@ -72,7 +72,8 @@ class TapTable {
     for (int axis = 0; axis < 3; ++axis)
       axes[axis] = add_axis(problem, box, level, axis, {0, problem.crops.side[axis]}, kAllPixels);
     footprint = footprint_of(axes, problem, map.side[kHeight]);
-    return entry_of(axes, problem, whole(problem.crops), map.side[kHeight], !footprint.is_long);
+    return entry_of(axes, problem, whole(problem.crops), map.side[kHeight],
+                    /*folds=*/!footprint.is_long);
   }
 
   // Only for `cells`. Pixels beyond the slices, rows and columns that hold `pixels` are left out.
@@ -85,7 +86,7 @@ class TapTable {
           add_axis(problem, box, level, axis, span_on(axis, cells, problem.crops.side[kHeight]),
                    span_on(axis, pixels, height));
     }
-    return entry_of(axes, problem, cells, height, true);
+    return entry_of(axes, problem, cells, height, /*folds=*/true);
   }
 
  private:
@@ -102,13 +103,15 @@ class TapTable {
     const int64_t first = rect.top / height, last = (rect.bottom - 1) / height;
     if (axis == kDepth) return {static_cast<int>(first), static_cast<int>(last + 1)};
     if (first < last) return {0, height};
-    return rows_of({rect.top - first * height, rect.bottom - first * height, 0, 0});
+    const int64_t above = first * height;
+    return {static_cast<int>(rect.top - above), static_cast<int>(rect.bottom - above)};
   }
 
   static Footprint footprint_of(const AxisSummary* axes, const Problem& problem, int64_t height) {
     constexpr int64_t kFewPairs = 1 << 18, kFewPairsInARow = 16;
     const AxisSummary &z = axes[kDepth], &y = axes[kHeight], &x = axes[kWidth];
-    Footprint footprint{{}, 1, 1, false};
+    Footprint footprint{};
+    footprint.pixels = footprint.taps = 1;
     for (const AxisSummary& axis : {z, y, x}) {
       footprint.pixels *= static_cast<float>(std::max(axis.pixels.end - axis.pixels.begin, 0));
       footprint.taps *= static_cast<float>(axis.taps);
@@ -141,25 +144,27 @@ class TapTable {
   AxisSummary add_axis(const Problem& problem, int64_t box, int level, int which, Span cells,
                        Span pixels) {
     const Axis<N> axis = box_axis<N>(problem, box, level, which);
-    AxisSummary summary{add_starts(problem.crops.side[which]), 0, 0, {axis.length, 0}};
+    AxisSummary summary{};
+    summary.first_start = add_starts(problem.crops.side[which]);
+    summary.pixels = {axis.length, 0};  // empty, so that any pixel widens it
     // With the commonest spacings as constants, the compiler takes their choice out of the loop.
-    const auto add_as = [&](Spacing spacing, Real<N> samples, bool of_maximum) ROI_INLINE_LAMBDA {
+    const auto add_sums_as = [&](Spacing spacing, Real<N> samples) ROI_INLINE_LAMBDA {
       Axis<N> known = axis;
       known.spacing = spacing;
       known.samples = samples;
-      add_cells(known, cells, pixels, of_maximum, summary);
+      add_cells(known, cells, pixels, /*of_maximum=*/false, summary);
     };
     const bool sums = problem.mode != Mode::Max;
     if (sums && axis.spacing == Spacing::Bins && axis.samples == 2) {
-      add_as(Spacing::Bins, 2, false);
+      add_sums_as(Spacing::Bins, 2);
     } else if (sums && axis.spacing == Spacing::Even) {
-      add_as(Spacing::Even, 1, false);
+      add_sums_as(Spacing::Even, 1);
     } else if (sums && axis.spacing == Spacing::Pixels) {
-      add_as(Spacing::Pixels, 1, false);
+      add_sums_as(Spacing::Pixels, 1);
     } else if (sums && axis.spacing == Spacing::Filtered) {
-      add_as(Spacing::Filtered, axis.samples, false);
+      add_sums_as(Spacing::Filtered, axis.samples);
     } else {
-      add_as(axis.spacing, axis.samples, !sums);
+      add_cells(axis, cells, pixels, /*of_maximum=*/!sums, summary);
     }
     return summary;
   }
@@ -174,7 +179,8 @@ class TapTable {
       starts[cell] = count;
       taps_.keep_and_grow(count,
                           std::min<int64_t>(2 * run.count, std::max(run.count, axis.length) + 2));
-      Tap<W>*const first = taps_.data() + count, *end = first;
+      Tap<W>* const first = taps_.data() + count;
+      Tap<W>* end = first;
       const auto append = [&](int pixel, N weight) {
         end->index = pixel;
         end->weight = Weight<W>::from(weight);
@@ -199,7 +205,9 @@ class TapTable {
       count += end - first;
     }
     starts[cells.end] = count;
-    summary = {summary.first_start, count - tap_count_, longest, pixels};
+    summary.taps = count - tap_count_;
+    summary.longest_run = longest;
+    summary.pixels = pixels;
     tap_count_ = count;
   }
 
@@ -208,8 +216,8 @@ class TapTable {
     const int64_t first = add_starts(whole(crops).bottom);
     int64_t* const starts = starts_.data();
     for (int64_t row = cells.top; row < cells.bottom; ++row) {
-      const int64_t *z = starts + entry.depth + row / crops.side[kHeight],
-                    *y = starts + entry.rows + row % crops.side[kHeight];
+      const int64_t* const z = starts + entry.depth + row / crops.side[kHeight];
+      const int64_t* const y = starts + entry.rows + row % crops.side[kHeight];
       starts[first + row] = tap_count_;
       taps_.keep_and_grow(tap_count_, (z[1] - z[0]) * (y[1] - y[0]));
       Tap<W>* const taps = taps_.data();

@@ -5,6 +5,7 @@
 
 #include "cpu/plan/jobs.h"
 #include "cpu/plan/memory.h"
+#include "geometry/box.h"
 #include "geometry/winners.h"
 
 namespace roi_ops::cpu {
@@ -31,6 +32,13 @@ inline bool overlap(const Rect& a, const Rect& b) {
   return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
 }
 
+inline Rect intersection(const Rect& a, const Rect& b) {
+  return {std::max(a.top, b.top), std::min(a.bottom, b.bottom), std::max(a.left, b.left),
+          std::min(a.right, b.right)};
+}
+
+inline Rect in_row(int64_t row, int64_t left, int64_t right) { return {row, row + 1, left, right}; }
+
 inline Rect hull(const Rect& a, const Rect& b) {
   return {std::min(a.top, b.top), std::max(a.bottom, b.bottom), std::min(a.left, b.left),
           std::max(a.right, b.right)};
@@ -56,11 +64,28 @@ inline int pitch_for(int64_t channels) {
   return static_cast<int>(divide_up(channels, kLanes)) * kLanes;
 }
 
+// Lines of `length` adjacent elements that lie `pitch` apart, as a strip whose channels they are.
+inline Strip strip_of_lines(void* lines, int64_t count, int64_t length, int64_t pitch) {
+  return {lines, /*channel_stride=*/pitch, /*pixel_stride=*/1, /*channels=*/count, length};
+}
+
+inline Strip strip_of_elements(void* first, int64_t count, int64_t stride) {
+  return {first, /*channel_stride=*/0, stride, /*channels=*/1, count};
+}
+
 // Channels first, first + step, ... of one entry of an Array.
 struct View {
   char* data;
   int64_t element_size, channels, channel_stride;
   int64_t height, width, row_stride, column_stride, slice_gap;
+
+  static View of_channel(const Array& array, int64_t entry, int64_t channel) {
+    return {array, entry, channel, /*count=*/1};
+  }
+
+  static View of_entry(const Array& array, int64_t entry) {
+    return {array, entry, /*first=*/0, array.channels};
+  }
 
   View(const Array& array, int64_t entry, int64_t first, int64_t count, int64_t step = 1)
       : element_size(roi_ops::element_size(array.dtype)),
@@ -81,24 +106,31 @@ struct View {
   }
 
   Source source() const {
-    return {data,
-            0,
-            -1,
-            row_stride,
-            height,
-            slice_gap,
-            column_stride,
-            channel_stride,
-            static_cast<int>(channels),
-            false,
-            0};
+    Source source{};
+    source.data = data;
+    source.row_mask = -1;
+    source.row_stride = row_stride;
+    source.height = height;
+    source.slice_gap = slice_gap;
+    source.column_stride = column_stride;
+    source.channel_stride = channel_stride;
+    source.channels = static_cast<int>(channels);
+    return source;
   }
+
+  // So many pixels from (row, column) on, which must be evenly spaced.
+  Strip strip(int64_t row, int64_t column, int64_t pixels) const {
+    return {at(row, column), channel_stride, column_stride, channels, pixels};
+  }
+
+  // For a tile that is not to be fetched ahead.
+  Destination no_destination() const { return {data, /*bytes_per_cell=*/0}; }
 
   // Exact where the rect is all of some planes, or where channels are adjacent.
   Destination destination(const Rect& rect) const {
-    const int64_t stride = channel_stride == 1               ? column_stride
-                           : area_of(rect) == channel_stride ? channels
-                                                             : 0;
+    int64_t stride = 0;
+    if (area_of(rect) == channel_stride) stride = channels;
+    if (channel_stride == 1) stride = column_stride;
     return {static_cast<const char*>(at(rect.top, rect.left)), stride * element_size};
   }
 
@@ -110,8 +142,7 @@ struct View {
     const bool flat = slice_gap == 0 && row_stride == columns * column_stride;
     const int64_t rows = flat ? height_of(rect) : 1;
     for (int64_t row = rect.top; row < rect.bottom; row += rows) {
-      visit(Strip{at(row, rect.left), channel_stride, column_stride, channels, rows * columns, 0},
-            (row - rect.top) * columns);
+      visit(strip(row, rect.left, rows * columns), (row - rect.top) * columns);
     }
   }
 };
@@ -121,7 +152,9 @@ template <class P>
 struct Toolkit {
   const InstructionSet& set;
   const Kernels<P>& on_tiles;
-  const TensorKernels<P>&map, &crops, &scratch;
+  const TensorKernels<P>& map;
+  const TensorKernels<P>& crops;
+  const TensorKernels<P>& scratch;  // for lines, tiles and winners, which hold P
 
   Toolkit(const Problem& problem, const InstructionSet& chosen)
       : set(chosen),
@@ -142,7 +175,7 @@ struct Toolkit {
 
 template <class P>
 void load_tile(const TensorKernels<P>& kernels, const View& view, const Rect& rect, P* tile,
-               int64_t bytes_ahead) {
+               int64_t bytes_ahead = 0) {
   const int pitch = pitch_for(view.channels);
   view.for_each_strip(rect, [&](Strip strip, int64_t before) {
     strip.bytes_ahead = bytes_ahead;
@@ -168,7 +201,7 @@ template <class P>
 void convert_tile(const Problem& problem, P* tile, int64_t size) {
   if (problem.conversion == Conversion::None) return;
   const P threshold = static_cast<P>(problem.threshold);
-  for (int64_t i = 0; i < size; ++i) tile[i] = tile[i] >= threshold ? P(1) : P(0);
+  for (int64_t i = 0; i < size; ++i) tile[i] = thresholded(tile[i], threshold);
 }
 
 // Covers cells with tiles, in row-major order.
@@ -205,15 +238,18 @@ inline int64_t bytes_between(const Array& crops, int64_t box, int64_t next_box) 
 }
 
 inline Candidates candidates_of(const Problem& problem) {
-  return {problem.crops.side[kHeight], has(problem, kWholePixels),
-          winners_are_numbers(problem) ? problem.levels[0].map.side[kWidth] : 0};
+  Candidates candidates{};
+  candidates.cell_height = problem.crops.side[kHeight];
+  candidates.whole_pixels = has(problem, kWholePixels);
+  if (winners_are_numbers(problem)) candidates.numbered_width = problem.levels[0].map.side[kWidth];
+  return candidates;
 }
 
 inline int64_t slice_count(const Problem& problem) {
   const bool by_cell = problem.mode == Mode::PositionSensitive;
-  return divide_up(problem.crops.channels, kTileChannels) *
-         (by_cell ? problem.crops.side[kHeight] * divide_up(problem.crops.side[kWidth], kLanes)
-                  : 1);
+  const int64_t across = divide_up(problem.crops.side[kWidth], kLanes);
+  const int64_t groups_of_cells = by_cell ? problem.crops.side[kHeight] * across : 1;
+  return divide_up(problem.crops.channels, kTileChannels) * groups_of_cells;
 }
 
 inline Slice slice_at(const Problem& problem, int64_t index) {
@@ -225,11 +261,11 @@ inline Slice slice_at(const Problem& problem, int64_t index) {
     step = area_of(cells);
     cell = row * cells.right + left;
     index /= across * cells.bottom;
-    cells = {row, row + 1, left, std::min(left + kLanes, cells.right)};
+    cells = in_row(row, left, std::min(left + kLanes, cells.right));
   }
   const int64_t first = index * kTileChannels;
-  return {first, std::min<int64_t>(kTileChannels, problem.crops.channels - first), cells,
-          first * step + cell, step};
+  const int64_t channels = std::min<int64_t>(kTileChannels, problem.crops.channels - first);
+  return {first, channels, cells, /*map_first=*/first * step + cell, /*map_step=*/step};
 }
 
 }  // namespace roi_ops::cpu

@@ -25,7 +25,7 @@ constexpr TensorKernels<double> bytes_from_double() {
 constexpr InstructionSet kKernels = {
     kStream,
     kEndStreams,
-    {{tensor_kernels<float>(),
+    {{tensor_kernels<float>(),  // in the order of Dtype
       {},
       tensor_kernels<Half>(),
       tensor_kernels<BFloat16>(),

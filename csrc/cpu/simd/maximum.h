@@ -5,23 +5,11 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
-// The samples of one cell along one axis.
-template <class P>
-struct SampleRun {
-  const Tap<P>*first, *last;
-
-  ROI_INLINE SampleRun(const Runs<P>& runs, int64_t cell)
-      : first(runs.taps + runs.starts[cell]), last(runs.taps + runs.starts[cell + 1]) {}
-  ROI_INLINE const Tap<P>* begin() const { return first; }
-  ROI_INLINE const Tap<P>* end() const { return last; }
-};
-
+// Here a tap is a sample; see BoxTaps.
 template <class P>
 struct Cell {
-  SampleRun<P> depth, rows, columns;
-  ROI_INLINE bool empty() const {
-    return depth.first == depth.last || rows.first == rows.last || columns.first == columns.last;
-  }
+  CellTaps<P> depth, rows, columns;
+  ROI_INLINE bool empty() const { return depth.empty() || rows.empty() || columns.empty(); }
 };
 
 // Calls visit(cell, offset in the tile).
@@ -30,9 +18,10 @@ ROI_INLINE void for_each_cell(const BoxTaps<P>& taps, const Rect& cells, int cel
                               Visit visit) {
   int64_t at = 0;
   for (int64_t row = cells.top; row < cells.bottom; ++row) {
-    const SampleRun<P> depth(taps.depth, row / cell_height), rows(taps.rows, row % cell_height);
+    const CellTaps<P> depth = taps.depth.of(row / cell_height);
+    const CellTaps<P> rows = taps.rows.of(row % cell_height);
     for (int64_t column = cells.left; column < cells.right; ++column, at += pitch) {
-      visit(Cell<P>{depth, rows, {taps.columns, column}}, at);
+      visit(Cell<P>{depth, rows, taps.columns.of(column)}, at);
     }
   }
 }

@@ -12,10 +12,8 @@ namespace roi_ops::cpu::ROI_ISA {
 // For each of some points: where its first tap lies, and the weights of kTaps by kTaps pixels.
 template <class P, int kTaps>
 struct Stencils {
-  static constexpr int kPoints = kWarpBlock;
-
-  int32_t offset[kPoints];
-  P down[kTaps][kPoints], across[kTaps][kPoints];
+  int32_t offset[kWarpBlock];
+  P down[kTaps][kWarpBlock], across[kTaps][kWarpBlock];
 
   // A point whose pixels, and `spare` more to their right, are not all on the map weighs NaN.
   template <bool kNearest>
@@ -27,7 +25,7 @@ struct Stencils {
     const P right = static_cast<P>(warp.map_width - kTaps / 2 - spare), weight = warp.weight;
     const int32_t row_stride = static_cast<int32_t>(down_stride),
                   column_stride = static_cast<int32_t>(across_stride);
-    for (int i = 0; i < kPoints; ++i) {
+    for (int i = 0; i < kWarpBlock; ++i) {
       P y, x;
       line.position(shares[i], y, x);
       if (kNearest) y = rint(y), x = rint(x);
@@ -41,7 +39,7 @@ struct Stencils {
     }
   }
 
-  static ROI_INLINE void set_weights(P fraction, P factor, P (*weights)[kPoints], int i) {
+  static ROI_INLINE void set_weights(P fraction, P factor, P (*weights)[kWarpBlock], int i) {
     const P distance[2] = {fraction, 1 - fraction};
     for (int side = 0; side < 2; ++side) {
       if constexpr (kTaps == 2) {
@@ -70,17 +68,16 @@ struct Stencils {
 template <class T, int kTaps, bool kNearest, class P = Sum<T>>
 void warp_as(const Source& given, const Warp<P>& warp, P* lines, int64_t pitch) {
   using V = Vec<P>;
-  constexpr int kPoints = Stencils<P, kTaps>::kPoints;
   const Source source = given;  // a copy, which the stores cannot alias
   const T* const data = static_cast<const T*>(source.data);
   // One 32-bit load then has all the channels of a pixel, and some bytes of the next.
   const bool in_words = sizeof(T) == 1 && source.column_stride == source.channels &&
                         (source.channels == 1 || source.channel_stride == 1);
-  for (int64_t done = 0; done < warp.count; done += kPoints) {
+  for (int64_t done = 0; done < warp.count; done += kWarpBlock) {
     Stencils<P, kTaps> at;
     at.template place<kNearest>(warp, warp.shares + done, source.row_stride, source.column_stride,
                                 in_words ? 3 / source.channels : 0);
-    for (int i = 0; i < kPoints && done + i < warp.count; i += kLanes) {
+    for (int i = 0; i < kWarpBlock && done + i < warp.count; i += kLanes) {
       const int32_t* const offset = at.offset + i;
       const auto tap = [&](int row, int column) {
         return data + row * source.row_stride + column * source.column_stride;

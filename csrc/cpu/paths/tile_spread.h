@@ -1,0 +1,43 @@
+// The usual backward pass of sums, with the channels in the lanes of a vector.
+//
+// It is chosen wherever no other path applies. A tile of the crops' gradient is transposed once,
+// and each tap then adds whole vectors of channels to its pixel in the window.
+#pragma once
+
+#include "cpu/paths/visits.h"
+
+namespace roi_ops::cpu {
+
+template <class P>
+class TileSpread {
+ public:
+  TileSpread(const Problem& problem, const Toolkit<P>& toolkit)
+      : problem_(problem), toolkit_(toolkit), gradient_(problem, toolkit) {}
+
+  void add_separable(const WindowVisit<P>& visit, const BoxTaps<P>& taps) {
+    for_tiles_that_reach(problem_, visit, taps, [&](const Rect& cells) {
+      toolkit_.on_tiles.spread(gradient_.load(visit, cells), taps, cells, visit.sink);
+    });
+  }
+
+  // A box on points keeps no taps, so they are made here, for a small square of cells at a time.
+  void add_points(const WindowVisit<P>& visit) {
+    constexpr int kSide = 8;
+    const PointBox<P> box = point_box<P>(problem_, visit.box.number, visit.box.place.level);
+    const Rect pixels = intersection(visit.box.footprint.rect, visit.sink.window);
+    const auto add = [&](const Rect& cells) {
+      const P* const tile = gradient_.load(visit, cells);
+      for_each_batch_of_points(box, cells, pixels, [&](const Point<P>* points, int count) {
+        toolkit_.on_tiles.spread_points(tile, points, count, visit.sink);
+      });
+    };
+    for_cells_that_reach(box, visit.slice.cells, pixels, kSide, kSide, add);
+  }
+
+ private:
+  const Problem& problem_;
+  const Toolkit<P>& toolkit_;
+  GradientTile<P> gradient_;
+};
+
+}  // namespace roi_ops::cpu
