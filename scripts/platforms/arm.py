@@ -31,8 +31,8 @@ def check(job: Job) -> None:
     needs = job.torch_requirement(_CPU_TORCH), "numpy", "pytest", "hypothesis"
     install_wheels(packages, "aarch64-manylinux_2_28", *needs)
     library = build_cpu_library(zig_build(job, "aarch64", "linux"), torch_in(packages))
-    # The oldest 64-bit core, so that a newer instruction would fail.
-    qemu = "qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"
+    # An old core, so that a newer instruction would fail. torch itself does not run on ARMv8.0.
+    qemu = "qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"
     python = *qemu, prefix / "bin" / "python"
     # A slow test may start another Python, which this machine could not run.
     options = "-q", "--backends=cpu", "-m", "not slow and not toolchain and not cuda"
