@@ -124,7 +124,7 @@ def indexed(boxes: Any, form: int, feature_map: Tensor) -> tuple[Tensor, Tensor 
     if type(boxes) is Tensor:
         # The commonest case, which needs nothing done to it.
         fits = boxes.ndim == 2 and boxes.shape[1] == columns and boxes.dtype == dtype
-        if fits and boxes.device == feature_map.device:
+        if fits and ((boxes.is_cpu and feature_map.is_cpu) or boxes.device == feature_map.device):
             return boxes, None
     else:
         if bounding_boxes.has_format(boxes):

@@ -76,12 +76,12 @@ def checked_maps(named: dict[str, Tensor], dims: int) -> list[Tensor]:
     return [each.to(dtype) for each in maps] if mixed else maps
 
 
-def _check_sizes(named_maps: dict[str, Tensor], box_count: int, options: Options) -> None:
+def _check_sizes(named_maps: dict[str, Tensor], boxes: Tensor, options: Options) -> None:
     for name, each in named_maps.items():
         # Most maps are too small to have a long side, which is quicker to see.
         elements = None if is_dynamo_compiling() else each.numel()
         if type(elements) is not int or not 0 < elements <= MAX_MAP_SIDE:
-            check_map_size(name, each, box_count)
+            check_map_size(name, each, boxes.shape[0])
         if options.mode == Mode.POSITION_SENSITIVE:
             cells = options.size[0] * options.size[1]
             if each.shape[1] % cells != 0:
@@ -114,7 +114,7 @@ def checked(
         raise wrong(indices_name, None, "indices, as boxes is not a list of tables")
     if levels is not None:
         levels = box_forms.per_box("levels", levels, table.shape[0], maps[0])
-    _check_sizes(named_maps, table.shape[0], options)
+    _check_sizes(named_maps, table, options)
     return Call(maps, Boxes(table, images, levels), options)
 
 

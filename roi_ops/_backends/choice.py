@@ -38,6 +38,7 @@ if not _SETTING:
 
 chosen: dict[torch.device, Backend] = {}
 _warned: set[str] = set()
+_CPU = torch.device("cpu")
 
 
 def why_portable(device: torch.device) -> str | None:
@@ -70,7 +71,7 @@ def _choose(device: torch.device) -> Backend:
 
 
 def backend_for(tensor: Tensor) -> Backend:
-    device = tensor.device
+    device = _CPU if tensor.is_cpu else tensor.device  # which would make a new object
     backend = chosen.get(device)
     if backend is None:
         backend = _choose(device)
