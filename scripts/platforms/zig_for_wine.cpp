@@ -1,8 +1,18 @@
-// Stands between Zig's Windows build and Wine's ntdll, for the calls that Wine 8 refuses.
+// Stands between Zig's Windows build and Wine's ntdll, for the calls that Wine 8 gets wrong.
 #include <windows.h>
+
+namespace {
 
 using Status = LONG;
 constexpr Status kSuccess = 0, kInvalidParameter = static_cast<Status>(0xC000000D);
+
+template <class... Arguments>
+Status call_wine(const char* name, Arguments... arguments) {
+  const FARPROC address = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name);
+  return reinterpret_cast<Status (*)(Arguments...)>(reinterpret_cast<void*>(address))(arguments...);
+}
+
+}  // namespace
 
 // Wine cannot turn an exclusive lock into a shared one. Only one build uses this cache at a time,
 // so locking and unlocking may do nothing.
@@ -13,8 +23,19 @@ extern "C" Status set_information_file(HANDLE file, void* status_block, void* in
                                        ULONG length, int kind) {
   constexpr int kDispositionEx = 64, kRenameEx = 65;
   if (kind == kDispositionEx || kind == kRenameEx) return kInvalidParameter;
-  void* const wines = reinterpret_cast<void*>(
-      GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "NtSetInformationFile"));
-  return reinterpret_cast<decltype(&set_information_file)>(wines)(file, status_block, information,
-                                                                  length, kind);
+  return call_wine("NtSetInformationFile", file, status_block, information, length, kind);
+}
+
+// Wine finds no file whose name is relative to an open folder, unless it is asked to open it.
+extern "C" Status query_attributes_file(void* name, void* information) {
+  constexpr ULONG kShareAll = 7, kNoOptions = 0, kBasicInformation = 4, kItsSize = 40;
+  HANDLE file;
+  void* status_block[2];
+  const Status opened = call_wine("NtOpenFile", &file, ULONG{FILE_READ_ATTRIBUTES}, name,
+                                  status_block, kShareAll, kNoOptions);
+  if (opened != kSuccess) return opened;
+  const Status status = call_wine("NtQueryInformationFile", file, status_block, information,
+                                  kItsSize, kBasicInformation);
+  CloseHandle(file);
+  return status;
 }

@@ -1,6 +1,6 @@
 """Makes a wheel of Zig's Windows build that also runs under Wine.
 
-Wine refuses the calls with which Zig locks and renames the files of its cache. In this wheel,
+Wine 8 fails the calls with which Zig locks, renames and looks for files. In this wheel,
 zig.exe imports from a small library of ours in place of ntdll. The compiler itself is unchanged.
 """
 
@@ -20,6 +20,7 @@ _REPLACED = {
     "NtLockFile": "do_nothing",
     "NtUnlockFile": "do_nothing",
     "NtSetInformationFile": "set_information_file",
+    "NtQueryAttributesFile": "query_attributes_file",
 }
 
 
