@@ -55,7 +55,8 @@ def check_version(
 
     native = tuple(map(int, torch.split(".")[:2])) >= (2, 10)
     backends = "cpu,portable" if native else "portable"
-    command = [python, "-m", "pytest", "-q", "-n2", f"--backends={backends}", "-m", options.markers]
+    command = [python, "-m", "pytest", "-q", "-n2", "--thorough", f"--backends={backends}"]
+    command += ["-m", options.markers]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     print(result.stdout[-20000:] if result.returncode else "", result.stderr, flush=True)
     summary = ", ".join(

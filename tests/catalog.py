@@ -37,6 +37,9 @@ class Op:
     def __repr__(self):
         return self.name
 
+    def __reduce__(self):
+        return _op_named, (self.name,)
+
     def __call__(self, x, boxes, indices, size=None, **options):
         return self.call(x, boxes, indices, size or self.size, **options)
 
@@ -96,6 +99,10 @@ class Op:
             axes = [self.axis(*each) for each in zip(low, high, x.shape[2:], size)]
             crops.append(self.reduce(x[index], axes, *[self.fill] * bool(self.fill)))
         return torch.stack(crops)
+
+
+def _op_named(name):
+    return BY_NAME[name]
 
 
 def random_map(shape, dtype):

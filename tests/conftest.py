@@ -40,6 +40,7 @@ class Backend:
 
 def pytest_addoption(parser):
     parser.addoption("--backends", default=",".join(FAMILIES), help="default: %(default)s")
+    parser.addoption("--thorough", action="store_true", help="add the tests that take long")
     parser.addoption("--cases", type=int, default=40, help="random cases for each back end")
 
 
@@ -51,19 +52,39 @@ def pytest_sessionstart(session):
         raise pytest.UsageError(f"the compiled kernels are not in use: {reason}")
 
 
+def _backends_for(test, families):
+    wanted = test.config.getoption("--backends").split(",")
+    families = [each for each in families if each in wanted]
+    if only := test.get_closest_marker("backends"):
+        families = [each for each in families if each in only.args]
+    if test.get_closest_marker("python_side"):
+        on_the_cpu = [each for each in families if each != "cuda"]
+        families = [each for each in families if each not in on_the_cpu[1:]]
+    marks = {"cuda": [pytest.mark.cuda], "cuda-on-host": [pytest.mark.toolchain]}
+    for family in families:
+        names = FAMILIES[family]
+        if test.get_closest_marker("python_side"):
+            names = names[:1]
+        if test.get_closest_marker("no_map_gradient"):
+            names = [name for name in names if "deterministic" not in name]
+        yield from (pytest.param(name, marks=marks.get(family, [])) for name in names)
+
+
+# Last, so that the back ends of one case follow each other, and can share its reference.
+@pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc):
     """`cpu_kernels` is `backend` without the portable and CUDA ones."""
-    wanted = metafunc.config.getoption("--backends").split(",")
-    marks = {"cuda": [pytest.mark.cuda], "cuda-on-host": [pytest.mark.toolchain]}
     for fixture, families in (("backend", FAMILIES), ("cpu_kernels", ["cpu"])):
         if fixture in metafunc.fixturenames:
-            names = [
-                pytest.param(name, marks=marks.get(family, []))
-                for family in families
-                if family in wanted
-                for name in FAMILIES[family]
-            ]
+            names = list(_backends_for(metafunc.definition, families))
             metafunc.parametrize(fixture, names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        left_out = [each for each in items if each.get_closest_marker("thorough")]
+        items[:] = [each for each in items if not each.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=left_out)
 
 
 def pytest_runtest_setup(item):
@@ -89,7 +110,7 @@ def pytest_runtest_logfinish():
 BEST_SET = None if choice.why_portable(torch.device("cpu")) else library.instruction_set()
 
 
-def _implementation(name):
+def implementation_of(name):
     if name == "portable":
         return PortableBackend()
     if name.startswith("cuda-on-host"):
@@ -108,7 +129,7 @@ def backend(request, monkeypatch):
     if on_gpu:
         assert library.gpu_problem(0) is None
     else:
-        monkeypatch.setitem(choice.chosen, torch.device("cpu"), _implementation(name))
+        monkeypatch.setitem(choice.chosen, torch.device("cpu"), implementation_of(name))
     # This also fills new tensors with NaN, which shows any element that a kernel leaves unwritten.
     torch.use_deterministic_algorithms("deterministic" in name or name in FAMILIES["cpu"])
     yield Backend(name, "cuda" if on_gpu else "cpu")
@@ -117,7 +138,8 @@ def backend(request, monkeypatch):
 
 @pytest.fixture
 def cpu_kernels(request, monkeypatch):
-    monkeypatch.setitem(choice.chosen, torch.device("cpu"), _implementation(request.param))
+    monkeypatch.setitem(choice.chosen, torch.device("cpu"), implementation_of(request.param))
+    return request.param
 
 
 @pytest.fixture(autouse=True)

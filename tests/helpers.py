@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -38,21 +39,49 @@ def with_gradient(function, x, cotangent=None):
     return output.detach(), torch.autograd.grad(output, x, cotangent.to(output))[0]
 
 
+def _output_and_gradient(function, x):
+    return with_gradient(function, x) if x.is_floating_point() else (function(x),)
+
+
+def _expected_of(theirs, x):
+    wide = x.cpu().to(torch.float64 if x.dtype == torch.float64 else torch.float32)
+    return with_gradient(theirs, wide) if x.is_floating_point() else (theirs(wide),)
+
+
+def _assert_gives(ours, x, expected):
+    for got, wanted in zip(_output_and_gradient(ours, x), expected, strict=True):
+        assert got.dtype == x.dtype or not x.is_floating_point()
+        assert_matches(got, wanted)
+
+
 def assert_same_function(ours, theirs, x):
     """Compares outputs and gradients. `theirs` gets `x` on the CPU, in float32 at least."""
-    wide = x.cpu().to(torch.float64 if x.dtype == torch.float64 else torch.float32)
-    if not x.is_floating_point():
-        assert_matches(ours(x), theirs(wide))
-        return
-    for got, expected in zip(with_gradient(ours, x), with_gradient(theirs, wide)):
-        assert got.dtype == x.dtype
-        assert_matches(got, expected)
+    _assert_gives(ours, x, _expected_of(theirs, x))
+
+
+def _fingerprint(tensor):
+    contents = tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+    return tensor.dtype, tensor.shape, hashlib.sha1(contents).digest()
+
+
+# The reference is slow, and every back end of a case asks it the same questions in turn.
+_references = {}
+_QUESTIONS_OF_A_CASE = 32
 
 
 def assert_matches_reference(op, x, boxes, indices, size=None):
-    assert_same_function(
-        lambda x: op(x, boxes, indices, size), lambda x: op.reference(x, boxes, indices, size), x
-    )
+    question = op, tuple(size or op.size), *map(_fingerprint, (x, boxes, indices))
+    if question not in _references:
+        _references[question] = _expected_of(lambda x: op.reference(x, boxes, indices, size), x)
+    expected = _references[question]
+    if len(_references) > _QUESTIONS_OF_A_CASE:
+        del _references[next(iter(_references))]
+    _assert_gives(lambda x: op(x, boxes, indices, size), x, expected)
+
+
+def if_thorough(*values):
+    """Parameters that run only with --thorough."""
+    return [pytest.param(each, marks=pytest.mark.thorough) for each in values]
 
 
 def channels_last(x):

@@ -7,6 +7,7 @@ import roi_ops
 from roi_align import CropAndResizeFunction
 
 from .catalog import BY_NAME, OPS, with_indices
+from .helpers import if_thorough
 
 
 class Program(torch.nn.Module):
@@ -81,6 +82,12 @@ every_program = pytest.mark.parametrize("program", PROGRAMS.values(), ids=repr)
 
 def some_programs(*names):
     return pytest.mark.parametrize("program", [PROGRAMS[name] for name in names], ids=repr)
+
+
+def programs_if_thorough(*, always, never=()):
+    others = [each for name, each in PROGRAMS.items() if name not in (*always, *never)]
+    chosen = [*(PROGRAMS[name] for name in always), *if_thorough(*others)]
+    return pytest.mark.parametrize("program", chosen, ids=repr)
 
 
 def dynamic_box_count():

@@ -22,4 +22,4 @@ jobs:
           pip install --upgrade --pre torch torchvision
           --index-url https://download.pytorch.org/whl/nightly/cpu
       - run: python -m roi_ops --require cpu
-      - run: python -m pytest -n 2
+      - run: python -m pytest -n 2 --thorough

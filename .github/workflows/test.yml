@@ -26,7 +26,7 @@ jobs:
       - run: pip install "${{ matrix.stack.torch }}" torchvision
       # The README's commands. On Windows they build with Zig.
       - run: pip install . && python -m roi_ops --require cpu
-      - run: pip install ".[test]" && python -m pytest -n 2
+      - run: pip install ".[test]" && python -m pytest -n 2 --thorough
 
   other_compilers:
     name: ${{ matrix.os }} with CXX=${{ matrix.compiler }} and ${{ matrix.torch }}

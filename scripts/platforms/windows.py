@@ -91,7 +91,7 @@ def _install_and_test(job: Job, wine: Wine) -> None:
     install = "-m", "pip", "install", "--verbose", "."
     wine.python(*install, cwd=clone, PIP_FIND_LINKS=_as_windows_path(wheels))
     wine.python("-m", "roi_ops", "--require", "cpu", cwd=clone)
-    wine.pytest(*(job.tests or ["-n2"]), cwd=clone)
+    wine.pytest(*(job.tests or ["-n2", "--thorough"]), cwd=clone)
 
 
 def check(job: Job) -> None:

@@ -22,12 +22,14 @@ BOXES, INDICES, ROIS = torch.zeros(3, 4), torch.zeros(3, dtype=torch.int32), tor
     [torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.int16, torch.uint8],
     ids=str,
 )
+@pytest.mark.python_side
 def test_boxes_of_any_real_dtype(backend, op, dtype):
     x, boxes, indices = op.inputs(device=backend.device)
     boxes = boxes.abs().round().cpu()
     assert_matches(op(x, boxes.to(dtype), indices.cpu()), op.reference(x, boxes, indices))
 
 
+@pytest.mark.python_side
 def test_image_index_of_a_list_never_passes_through_a_half_type(backend):
     x = torch.arange(300.0, device=backend.device).view(-1, 1, 1, 1)
     boxes = [torch.tensor([[0, 0, 1, 1]], dtype=torch.bfloat16)] * 300
@@ -35,6 +37,7 @@ def test_image_index_of_a_list_never_passes_through_a_half_type(backend):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int64], ids=str)
+@pytest.mark.no_map_gradient
 def test_image_index_of_a_converted_table_is_exact(backend, dtype):
     x = torch.arange(2100.0, device=backend.device).view(-1, 1, 1, 1)
     assert roi_ops.roi_align(x, torch.tensor([[2051, 0, 0, 1, 1]], dtype=dtype), 1).item() == 2051
@@ -55,6 +58,7 @@ def test_any_sampling_ratio_below_one_is_adaptive(ratio):
 
 
 @some_ops("crop", "legacy_crop", "legacy_align")
+@pytest.mark.no_map_gradient
 def test_indices_of_any_dtype_and_shape(backend, op):
     x, boxes, indices = op.inputs(device=backend.device)
     expected = op.reference(x, boxes, indices)
@@ -201,7 +205,7 @@ def test_mmcvs_order_of_arguments_names_the_keyword():
             call()
 
 
-@pytest.mark.parametrize("name", filter(str.islower, roi_ops.__all__))
+@pytest.mark.parametrize("name", [name for name in roi_ops.__all__ if name.islower()])
 def test_no_flag_takes_a_string(name):
     function = getattr(roi_ops, name)
     parameters = inspect.signature(function).parameters

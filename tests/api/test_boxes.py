@@ -24,7 +24,8 @@ FORMS = {
     "read_only": read_only,
 }
 every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-pytestmark = pytest.mark.filterwarnings("error")
+# torch warns of a read-only array in the name of its caller, which is our code.
+pytestmark = pytest.mark.filterwarnings("error:::roi_(ops|align).*")
 
 PIXEL_OPS = {
     "unaligned": roi_ops.roi_align,
@@ -40,6 +41,7 @@ PIXEL_OPS = {
 
 @every_form
 @some_ops("crop", "crop_3d", "legacy_crop", "legacy_align")
+@pytest.mark.python_side
 def test_boxes_and_indices_apart(backend, form, op):
     x, boxes, indices = op.inputs()
     crops = op(x.to(backend.device), form(boxes), form(indices))
@@ -76,6 +78,7 @@ def test_a_list_of_numbers_keeps_float64():
 
 
 @some_ops("crop", "crop_3d")
+@pytest.mark.python_side
 def test_a_table_for_each_image_needs_no_indices(backend, op):
     x, boxes, _ = op.inputs(device=backend.device)
     expected = op.reference(x, boxes, torch.tensor([0, 0, 1, 1, 1]))

@@ -18,6 +18,7 @@ def inputs(device="cpu", dtype=torch.float32):
 
 
 @pytest.mark.parametrize("ratio", [-1, 2])
+@pytest.mark.no_map_gradient
 def test_each_box_has_its_own_offsets(backend, ratio):
     x, rois, offsets = inputs(backend.device)
     expected = [
@@ -38,6 +39,7 @@ def test_gradient_to_the_offsets_and_none_to_the_boxes(backend):
     assert torch.autograd.grad(pool(offsets).sum(), rois, allow_unused=True) == (None,)
 
 
+@pytest.mark.no_map_gradient
 def test_a_moved_bin_keeps_its_count_of_samples(backend):
     """Its ends are 2 apart only up to rounding, which would make it 3 samples."""
     x, box = torch.randn(1, 1, 30, 30), torch.tensor([3.0, 3, 17, 17])

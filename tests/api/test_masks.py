@@ -21,6 +21,7 @@ def pasted_values(masks, boxes, size):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.no_map_gradient
 def test_crop_masks_equals_torchvisions_targets(backend, dtype):
     peer = import_torchvision()
     masks, boxes = random_map((3, 50, 70), dtype), mask_boxes(6, (50, 70))
@@ -38,6 +39,7 @@ def test_crop_masks_equals_torchvisions_targets(backend, dtype):
     )
 
 
+@pytest.mark.no_map_gradient
 def test_crop_masks_has_a_row_for_every_box(backend):
     masks = torch.ones(1, 8, 8, dtype=torch.bool, device=backend.device)
     boxes = torch.tensor(
@@ -71,6 +73,7 @@ def test_paste_values_and_gradients(backend, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("threshold", [0.5, 0.0, -1])
+@pytest.mark.no_map_gradient
 def test_paste_threshold(backend, dtype, threshold):
     masks, boxes = random_map((3, 7, 7), dtype), mask_boxes(3, (40, 70), dtype)
     got = roi_ops.paste_masks(masks.to(backend.device), boxes, (40, 70), threshold)
@@ -79,6 +82,7 @@ def test_paste_threshold(backend, dtype, threshold):
 
 
 @pytest.mark.parametrize("threshold", [0.5, None])
+@pytest.mark.no_map_gradient
 def test_paste_odd_boxes(backend, threshold):
     boxes = torch.tensor(
         [[torch.nan, 0, 4, 4], [0, 0, torch.inf, 4], [9, 9, 20, 20], [-1e30, -1e30, 1e30, 1e30]]

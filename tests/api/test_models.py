@@ -11,7 +11,7 @@ from torch import nn
 import roi_align
 import roi_ops
 
-from ..helpers import import_onnxruntime, import_torchvision
+from ..helpers import if_thorough, import_onnxruntime, import_torchvision
 
 torchvision = import_torchvision()
 detection = torchvision.models.detection
@@ -59,7 +59,9 @@ def losses_gradients_and_detections(model, images, targets):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [detection.FasterRCNN, detection.MaskRCNN, detection.KeypointRCNN])
+@pytest.mark.parametrize(
+    "kind", [detection.FasterRCNN, *if_thorough(detection.MaskRCNN, detection.KeypointRCNN)]
+)
 def test_same_losses_gradients_and_detections(kind):
     theirs = small_detector(kind)
     ours = copy.deepcopy(theirs)
@@ -145,6 +147,7 @@ def detections_of(model, images):
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 @pytest.mark.parametrize("kind", [detection.FasterRCNN, detection.MaskRCNN])
+@pytest.mark.thorough
 def test_a_scripted_detector(kind, tmp_path):
     theirs, images = small_detector(kind).eval(), batch()[0]
     ours = roi_ops.replace_torchvision_ops(copy.deepcopy(theirs))
@@ -156,6 +159,7 @@ def test_a_scripted_detector(kind, tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.thorough
 def test_a_detector_through_the_tracing_onnx_exporter():
     onnxruntime = import_onnxruntime()
     theirs = small_detector(detection.MaskRCNN).float().eval()

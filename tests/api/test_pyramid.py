@@ -52,6 +52,7 @@ def oblong_boxes(count):
 
 @pytest.mark.parametrize("canonical", [{}, {"canonical_scale": 90, "canonical_level": 3}], ids=str)
 @pytest.mark.parametrize("shapes", [[(200, 250), (512, 500)], [(512, 100), (90, 512)]], ids=str)
+@pytest.mark.no_map_gradient
 def test_oblong_boxes_and_unlike_images_equal_torchvisions(backend, canonical, shapes):
     features, boxes = pyramid(512, channels=2), oblong_boxes(60)
     ours, theirs = (
@@ -63,6 +64,7 @@ def test_oblong_boxes_and_unlike_images_equal_torchvisions(backend, canonical, s
 
 
 @pytest.mark.parametrize(("ratio", "aligned"), [(1, True), (3, False), (-1, True)])
+@pytest.mark.no_map_gradient
 def test_aligned_and_sampling_ratio_reach_every_level(backend, ratio, aligned):
     peer, maps = import_torchvision().ops, list(pyramid(512, channels=2).values())
     boxes = oblong_boxes(40)
@@ -73,6 +75,7 @@ def test_aligned_and_sampling_ratio_reach_every_level(backend, ratio, aligned):
     assert_matches(crops, torch.stack(on_each)[levels, torch.arange(40)])
 
 
+@pytest.mark.no_map_gradient
 def test_whole_pixel_boxes_around_each_boundary_get_torchvisions_level(backend):
     sides = torch.cat([torch.arange(-3.0, 4) + edge for edge in (112, 224, 448)])
     boxes = torch.nn.functional.pad(torch.cartesian_prod(sides, sides), (2, 0))
@@ -113,6 +116,7 @@ def test_nothing_is_remembered_between_calls():
         ([1 / 32, 1 / 16, 1 / 8], [2, 2, 2, 1, 0, 0]),
     ],
 )
+@pytest.mark.no_map_gradient
 def test_a_box_goes_to_the_nearest_level_present(backend, scales, expected):
     sides = torch.tensor([0.0, 56, 112, 224, 448, 896])[:, None]
     boxes = torch.cat([sides * 0, sides * 0, sides, sides], 1)
@@ -122,6 +126,7 @@ def test_a_box_goes_to_the_nearest_level_present(backend, scales, expected):
     assert crops.flatten().tolist() == [*expected, expected[0]]
 
 
+@pytest.mark.no_map_gradient
 def test_levels_given_by_the_caller(backend):
     maps, rois = level_markers(3, backend.device), with_indices(torch.ones(3, 4), torch.zeros(3))
     crops = roi_ops.multiscale_roi_align(maps, rois, 1, SCALES[:3], levels=torch.tensor([2, 0, 1]))

@@ -23,6 +23,7 @@ def test_the_other_integer_maps_give_float32(backend, op, dtype):
 
 @some_ops("crop", "precise")
 @pytest.mark.parametrize("dtype", [torch.int16, torch.uint16, torch.int32], ids=str)
+@pytest.mark.no_map_gradient
 def test_box_gradient_on_an_integer_map(backend, op, dtype):
     x, boxes, indices = op.inputs(dtype=dtype, device=backend.device)
     got, expected = (
@@ -35,6 +36,7 @@ def test_box_gradient_on_an_integer_map(backend, op, dtype):
 @pytest.mark.parametrize("source", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 @pytest.mark.parametrize("shape", [(1, 16), (16, 1), (2, 8)], ids=str)  # scalar and vector stores
+@pytest.mark.no_map_gradient
 def test_an_integer_result_rounds_saturates_and_has_no_nan(backend, source, dtype, shape):
     values = [0.5, 1.5, 2.5, -0.6, 126.51, 254.5, 300, -129, 4e4, 7e4, -4e4, 2.0**31, 1e30]
     values += [math.inf, -math.inf, math.nan]
@@ -53,6 +55,7 @@ def test_an_integer_result_rounds_saturates_and_has_no_nan(backend, source, dtyp
 @some_ops("crop", "crop_3d")
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.uint16], ids=str)
 @pytest.mark.parametrize("channels", [1, 3, 16, 37])
+@pytest.mark.no_map_gradient
 def test_integers_in_and_out(backend, op, dtype, channels):
     x, boxes, indices = op.inputs(channels, dtype=dtype, device=backend.device)
     size, limits = (2, 9, 17)[-op.dims :], torch.iinfo(dtype)
@@ -65,6 +68,7 @@ def test_integers_in_and_out(backend, op, dtype, channels):
 
 @pytest.mark.parametrize("dtype", [*INTEGERS, torch.bool], ids=str)
 @pytest.mark.parametrize("layout", [torch.clone, channels_last, lambda x: x.mT.contiguous().mT])
+@pytest.mark.no_map_gradient
 def test_nearest_copies_labels_exactly(backend, dtype, layout):
     op = BY_NAME["crop_nearest"]
     x, boxes, indices = op.inputs(count=9, dtype=dtype)
@@ -80,6 +84,7 @@ def test_nearest_copies_labels_exactly(backend, dtype, layout):
     assert crops.flatten().tolist() == expected + [0] * 2 * crops[0].numel()
 
 
+@pytest.mark.no_map_gradient
 def test_a_bool_result_is_set_from_one_half(backend):
     below = torch.tensor(0.5).nextafter(torch.tensor(0.0)).item()
     x = torch.tensor([[[[-3, 0, below, 0.5, 1, 7]]]], device=backend.device)
@@ -90,6 +95,7 @@ def test_a_bool_result_is_set_from_one_half(backend):
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64], ids=str)
+@pytest.mark.no_map_gradient
 def test_several_nearest_samples_are_averaged_and_not_copied(backend, dtype):
     labels = torch.tensor([[[-100, 20], [40, 100]]], dtype=dtype, device=backend.device)
     options = {"interpolation": "nearest", "sampling_ratio": 2, "dtype": dtype}

@@ -117,6 +117,7 @@ def test_broken_cuda_library_leaves_the_cpu_alone(libraries, tmp_path):
 
 
 @pytest.mark.parametrize("damage", [no_compiler, corrupt])
+@pytest.mark.thorough
 def test_only_the_flag_makes_the_fallback_a_failure(libraries, tmp_path, damage):
     code = "import runpy, sys; sys.argv += {}; runpy.run_module('roi_ops', run_name='__main__')"
     strict = code.format(["--require", "cpu"])

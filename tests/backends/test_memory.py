@@ -1,20 +1,14 @@
-"""Memory beyond inputs and outputs, from the process's own high-water mark."""
+"""Memory beyond inputs and outputs, from the high-water mark of a process of its own."""
 
-import ctypes
 import platform
-import re
-from pathlib import Path
 
 import pytest
 import torch
 
 import roi_ops
-from roi_ops._backends import choice
-from roi_ops._backends.portable.engine import PortableBackend
 
 from ..catalog import BY_NAME, some_ops
-from ..helpers import run_python
-from ..native_builds import ROOT
+from ..memory import MB, extra_bytes, in_own_process, resident
 
 pytestmark = [
     pytest.mark.slow,
@@ -22,26 +16,13 @@ pytestmark = [
         platform.libc_ver()[0] != "glibc", reason="reads /proc and trims glibc's heap"
     ),
 ]
-MB = 10**6
-
-
-def resident(field="VmRSS"):
-    ctypes.CDLL(None).malloc_trim(0)
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-
-
-def extra_bytes(task):
-    torch.set_num_threads(1)
-    before = resident()
-    Path("/proc/self/clear_refs").write_text("5")
-    result = task()
-    return resident("VmHWM") - before - result.nbytes
 
 
 @some_ops("crop", "align", "pool", "precise", "rotated_ratio_2", "resized_cubic", "quad")
 @pytest.mark.parametrize(
     ("channels", "sides"), [(1, (4200, 4200)), (16, (1100, 1100)), (8, (16, 150_000))]
 )
+@in_own_process
 def test_scratch_does_not_grow_with_the_map(op, channels, sides, cpu_kernels):
     x = torch.ones(1, channels, *sides, dtype=torch.bfloat16, requires_grad=True)
     corners = torch.tensor([[0.0, 0, sides[1], sides[0]], [5, 5, sides[1] / 2, sides[0] / 2]])
@@ -53,9 +34,9 @@ def test_scratch_does_not_grow_with_the_map(op, channels, sides, cpu_kernels):
 @pytest.mark.parametrize(
     "dtype", [torch.uint8, torch.bool, torch.bfloat16, torch.int16, torch.uint16], ids=str
 )
+@pytest.mark.backends("cpu", "portable")
+@in_own_process
 def test_no_float_copy_of_the_map(backend, dtype):
-    if backend.emulated or backend.device != "cpu":
-        pytest.skip("measures the CPU back ends")
     x = torch.ones(2, 4, 4000, 4000, dtype=dtype)
     rois = torch.tensor([[1.0, 0, 0, 3999, 3999]])
     with torch.autocast("cpu"):
@@ -64,12 +45,14 @@ def test_no_float_copy_of_the_map(backend, dtype):
 
 
 @some_ops("resized", "quad")
+@in_own_process
 def test_no_float_copy_of_a_photo_or_its_crops(cpu_kernels, op):
     photo = torch.ones(1, 4000, 6000, 3, dtype=torch.uint8).permute(0, 3, 1, 2)
     boxes = op.boxes_from(torch.tensor([[0.0, 0, 6000, 4000]] * 2), photo.shape)
     assert extra_bytes(lambda: op(photo, boxes, torch.zeros(2), 1500, dtype=torch.uint8)) < 16 * MB
 
 
+@in_own_process
 def test_a_volumes_taps_do_not_grow_with_its_slices_times_its_rows(cpu_kernels):
     x = torch.ones(1, 1, 2048, 2048, 1, requires_grad=True)
     box = torch.tensor([[0.0, 0, 0, 0, 1, 2048, 2048]], requires_grad=True)
@@ -79,31 +62,33 @@ def test_a_volumes_taps_do_not_grow_with_its_slices_times_its_rows(cpu_kernels):
         assert extra_bytes(lambda: torch.autograd.grad(crops.sum(), (x, box))[0]) < 40 * MB
 
 
+@in_own_process
 def test_no_float32_gradient_of_half_masks(cpu_kernels):
     masks = torch.ones(60, 800, 800, dtype=torch.float16, requires_grad=True)
     total = roi_ops.crop_masks(masks, [[0, 0, 700, 700]], [3], 28).sum()
     assert extra_bytes(lambda: torch.autograd.grad(total, masks)[0]) < 40 * MB
 
 
+@in_own_process
 def test_paste_needs_nothing_beyond_its_output(cpu_kernels):
     masks, boxes = torch.rand(3, 28, 28), torch.tensor([[0.0, 0, 8000, 4000]] * 3)
     assert extra_bytes(lambda: roi_ops.paste_masks(masks, boxes, (4000, 8000))) < 8 * MB
 
 
-@pytest.fixture
-def portable(monkeypatch):
-    monkeypatch.setitem(choice.chosen, torch.device("cpu"), PortableBackend())
-
-
-def test_portable_back_end_works_in_bounded_pieces(portable):
+@pytest.mark.backends("portable")
+@in_own_process
+def test_portable_back_end_works_in_bounded_pieces(backend):
     op = BY_NAME["align"]
     x, boxes, indices = op.inputs(32, 200, (150, 150))  # 90 MB for each temporary, if done at once
     x.requires_grad_()
     assert extra_bytes(lambda: torch.autograd.grad(op(x, boxes, indices).sum(), x)[0]) < 128 * MB
 
 
-def check_portable_bound(name):
-    op = BY_NAME[name]
+@pytest.mark.thorough
+@pytest.mark.backends("portable")
+@some_ops("align", "pool", "rotated")
+@in_own_process
+def test_portable_back_end_keeps_its_stated_bound(backend, op):
     # A large map, large crops, many channels, and many boxes.
     for case in (1, 2900, 1, 1), (3, 700, 4, 400), (300, 200, 4, 7), (2, 12, 50_000, 2):
         channels, side, count, size = case
@@ -115,17 +100,8 @@ def check_portable_bound(name):
         assert extra_bytes(lambda: torch.autograd.grad(crops, x, cotangent)[0]) < 200 * MB, case
 
 
-@pytest.mark.parametrize("name", ["align", "pool", "rotated"])
-def test_portable_back_end_keeps_its_stated_bound(name):
-    # With a fixed threshold, glibc holds on to no freed tensor.
-    run_python(
-        f"from {__name__} import check_portable_bound; check_portable_bound({name!r})",
-        cwd=ROOT,
-        MALLOC_MMAP_THRESHOLD_="1000000",
-        ROI_OPS_BACKEND="portable",
-    )
-
-
+@pytest.mark.thorough
+@in_own_process
 def test_memory_is_flat_over_100_000_calls():
     x, rois = torch.ones(1, 8, 9, 9), torch.tensor([[0.0, 1, 1, 7, 7]])
     leaf = x.clone().requires_grad_()

@@ -65,6 +65,7 @@ def test_gradient_has_the_layout_of_its_map_and_the_output_is_writable(backend, 
 
 @some_ops("align", "precise", "rotated", "ps_align", "ps_pool")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.no_map_gradient
 def test_half_types_sum_in_float32(backend, op, dtype):
     x = torch.ones(1, 1, 260, 260, dtype=dtype, device=backend.device)
     boxes = op.boxes_from(torch.tensor([[2.0, 2, 258, 258]]), x.shape, degrees=0)

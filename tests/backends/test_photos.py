@@ -41,6 +41,7 @@ def cropped_by_pillow(image, kind):
 
 
 @every_kind
+@pytest.mark.no_map_gradient
 def test_floats_equal_pillows(backend, kind):
     image = photo().float()
     crops = roi_ops.resized_crop(image.to(backend.device), BOXES, SIZE, interpolation=kind)
@@ -49,6 +50,7 @@ def test_floats_equal_pillows(backend, kind):
 
 @every_kind
 @pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.no_map_gradient
 def test_bytes_are_within_a_level_of_pillows(backend, kind, channels):
     # Pillow's bicubic clips between its passes, which mid-range values inside the image avoid.
     image, count = (photo(channels, 40, 216), 3) if kind == "bicubic" else (photo(channels), 5)
@@ -59,6 +61,7 @@ def test_bytes_are_within_a_level_of_pillows(backend, kind, channels):
 
 
 @pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.no_map_gradient
 def test_fractional_boxes_equal_pillows(backend, kind):
     image = photo().float()
     for box in [3.25, 5.5, 44.75, 31.125], [10.5, 9.25, 14.75, 12.5], [7.25, 7.25, 7.5, 7.75]:
@@ -116,6 +119,7 @@ def test_every_option_follows_the_formula(backend, kind, padding, antialias):
 
 @every_kind
 @pytest.mark.parametrize("antialias", [True, False])
+@pytest.mark.no_map_gradient
 def test_a_border_keeps_a_constant_image_constant_for_any_box(backend, kind, antialias):
     ends = [(-far, far) for far in (1e2, 1e4, 1e9, 1e30)] + [(1e8, 1e9), (-1e30, 2), (2, 1e30)]
     module = roi_ops.ResizedCrop(3, interpolation=kind, antialias=antialias, padding="border")
@@ -157,6 +161,7 @@ def test_quads_equal_grid_sample(backend, kind, padding, ratio, channels):
 
 @every_kind
 @every_padding
+@pytest.mark.no_map_gradient
 def test_quads_are_within_a_level_of_opencvs(backend, kind, padding):
     cv2 = pytest.importorskip("cv2")
     if int(cv2.__version__.split(".")[0]) < 5:
@@ -194,6 +199,7 @@ def test_quads_that_are_not_convex_give_zeros(backend, padding):
 
 
 @every_kind
+@pytest.mark.no_map_gradient
 def test_a_nan_beside_the_pixels_of_an_upright_quad_stays_out(backend, kind):
     image = torch.full((2, 20, 20), torch.nan, device=backend.device)
     image[:, 4:12, 2:18] = torch.randn(2, 8, 16)
@@ -201,6 +207,7 @@ def test_a_nan_beside_the_pixels_of_an_upright_quad_stays_out(backend, kind):
     assert torch.equal(crops[0], image[:, 4:12, 2:18])
 
 
+@pytest.mark.no_map_gradient
 def test_nearest_copies_labels(backend):
     labels = torch.randint(2**62, (1, 12, 12), device=backend.device)
     options = {"interpolation": "nearest", "dtype": torch.int64}

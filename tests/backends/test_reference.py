@@ -76,6 +76,7 @@ def test_more_taps_than_the_plan_keeps(cpu_kernels):
 
 @some_ops("crop", "crop_3d", "align", "align_max", "align_3d", "multiscale", "ps_align", "rotated")
 @pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.no_map_gradient
 def test_channels_last_output(backend, op, channels):
     inputs = op.inputs(channels, device=backend.device)
     crops = op(*inputs, channels_last=True)
@@ -84,6 +85,7 @@ def test_channels_last_output(backend, op, channels):
 
 
 @pytest.mark.parametrize(("length", "cells"), [(8, 14), (16, 28)])
+@pytest.mark.no_map_gradient
 def test_whole_image_box_keeps_its_last_row_except_in_the_drop_in(backend, length, cells):
     x = torch.ones(1, 1, length, length, device=backend.device)
     inputs = x, torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([0]), (cells, cells)
@@ -126,6 +128,7 @@ def test_3d_against_grid_sample_and_avg_pool(backend):
         )
 
 
+@pytest.mark.no_map_gradient
 def test_precise_against_numerical_integration(backend):
     x = torch.randn(1, 2, 6, 7, dtype=torch.float64)
     low, high, size, steps = (-1.4, 0.3), (4.2, 7.6), (2, 3), 400
@@ -142,6 +145,7 @@ def test_precise_against_numerical_integration(backend):
     torch.testing.assert_close(got, expected, rtol=0, atol=2e-5)
 
 
+@pytest.mark.no_map_gradient
 def test_scale_per_axis_equals_scaled_boxes(backend):
     op = BY_NAME["align"]
     x, boxes, indices = op.inputs(device=backend.device)
@@ -150,6 +154,7 @@ def test_scale_per_axis_equals_scaled_boxes(backend):
     assert_matches(got, op.reference(x, boxes, indices))
 
 
+@pytest.mark.no_map_gradient
 def test_quarter_turn_is_a_rotated_align(backend):
     x = torch.randn(1, 2, 12, 12, device=backend.device)
     upright = BY_NAME["align_ratio_2"].reference(

@@ -146,6 +146,7 @@ def losses_gradients_and_detections(model, batch):
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("mmdet"), reason="mmdet is not installed")
 @pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn", "cascade-rcnn"])
+@pytest.mark.thorough
 def test_mmdetection_equals_itself_on_torchvision(ops, name):
     ours, batch = small_detector(name), small_batch()
     for layer in ours.modules():

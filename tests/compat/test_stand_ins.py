@@ -34,6 +34,7 @@ def run_beside(folder, name, code, extension=None):
 @pytest.mark.slow
 @every_extension
 @pytest.mark.parametrize("extension", [None, "raise ImportError('undefined symbol')"])
+@pytest.mark.thorough
 def test_a_missing_or_broken_extension_is_supplied(tmp_path, ours, name, extension):
     code = f"""
         import torch
@@ -72,6 +73,7 @@ def test_a_real_extension_is_left_alone(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("start", ["spawn", *["fork", "forkserver"] * (sys.platform == "linux")])
+@pytest.mark.thorough
 def test_data_loader_workers_inherit_the_stand_in(tmp_path, start):
     (tmp_path / "crops.py").write_text(
         "import torch\n"

@@ -9,10 +9,13 @@ from torch.autograd import forward_ad
 import roi_ops
 
 from ..catalog import BY_NAME
-from ..helpers import assert_matches, assert_same_function, channels_last, with_gradient
-from ..programs import PROGRAMS, dynamic_box_count, every_program, some_programs
+from ..helpers import assert_matches, assert_same_function, channels_last, run_python, with_gradient
+from ..programs import PROGRAMS, dynamic_box_count, programs_if_thorough, some_programs
 
 pytestmark = pytest.mark.slow
+one_of_each_kind = programs_if_thorough(
+    always=("function", "align", "pool", "pyramid_module", "labels", "photo", "paste", "deform")
+)
 
 
 def check_compiles_once(program, compiler):
@@ -28,14 +31,38 @@ def check_compiles_once(program, compiler):
             )
 
 
-@every_program
+@one_of_each_kind
 def test_compile_is_one_graph_for_any_box_count(program):
     check_compiles_once(program, "aot_eager")
 
 
+@pytest.mark.thorough
 @some_programs("legacy_crop", "align", "pool", "pyramid_module", "paste")
 def test_inductor(program):
     check_compiles_once(program, "inductor")
+
+
+# A release whose crops have the given layout, which torch.compile then builds on.
+RELEASE = """
+    import torch, roi_ops
+    from roi_ops._core import tensors
+    from roi_ops._dispatch import stored
+
+    stored.REVISION += {later}
+    as_released = tensors.empty_crops
+    tensors.empty_crops = lambda *args: as_released(*args).contiguous(memory_format={layout})
+    x, rois = torch.ones(1, 3, 5, 5, requires_grad=True), torch.tensor([[0.0, 1, 1, 4, 4]])
+    crops = torch.compile(lambda x: roi_ops.roi_align(x, rois, 2), fullgraph=True)(x)
+    assert crops.eq(1).all() and crops.is_contiguous(memory_format={layout})
+"""
+
+
+@pytest.mark.thorough
+def test_an_upgrade_does_not_meet_the_earlier_releases_compile_cache(tmp_path):
+    for later, layout in (0, "torch.contiguous_format"), (1, "torch.channels_last"):
+        run_python(
+            RELEASE.format(later=later, layout=layout), TORCHINDUCTOR_CACHE_DIR=str(tmp_path)
+        )
 
 
 def test_boxes_in_nested_lists_compile():
@@ -46,6 +73,7 @@ def test_boxes_in_nested_lists_compile():
     assert_matches(pool(x, rows, op.size, op.scale), op.reference(x, boxes, indices))
 
 
+@pytest.mark.thorough
 def test_inductor_with_channels_last_and_box_gradients():
     torch.compiler.reset()
     op = BY_NAME["crop"]
@@ -63,6 +91,7 @@ def test_inductor_with_channels_last_and_box_gradients():
 
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="needs a later AOTInductor")
+@pytest.mark.thorough
 def test_ahead_of_time_package_of_every_program(tmp_path):
     programs = list(PROGRAMS.values())
 
@@ -81,7 +110,7 @@ def test_ahead_of_time_package_of_every_program(tmp_path):
         assert_matches(got, expected)
 
 
-@every_program
+@one_of_each_kind
 def test_export_save_load_and_decompose(program):
     exported = torch.export.export(program, program.inputs(), dynamic_shapes=dynamic_box_count())
     stored = io.BytesIO()

@@ -27,6 +27,7 @@ def test_first_and_second_derivatives_to_the_map(backend, op):
 
 
 @ops_with_box_grad
+@pytest.mark.no_map_gradient
 def test_box_gradcheck(backend, op):
     x, boxes, indices = op.inputs(5, 3, dtype=torch.float64, device=backend.device)
     weights = torch.randn_like(op(x, boxes, indices))
@@ -65,6 +66,7 @@ def assert_box_gradient_is_right(op, x, boxes, indices, size=None):
 
 
 @ops_with_box_grad
+@pytest.mark.no_map_gradient
 def test_box_gradient_of_every_dtype_and_layout(backend, op):
     for dtype in DTYPES:
         for channels, layout, count in (
@@ -84,6 +86,7 @@ def test_box_gradient_of_every_dtype_and_layout(backend, op):
     [((3, 30, 50), (2, 37, 3)), ((3, 5, 50), (1, 2, 300)), ((3, 5, 900), (2, 2, 2))],
     ids=["tall", "wide", "sparse"],
 )
+@pytest.mark.no_map_gradient
 def test_box_gradient_beyond_the_internal_blocks(backend, op, channels, sides, size):
     inputs = op.inputs(channels, 2, sides[-op.dims :], torch.float64, backend.device)
     assert_box_gradient_is_right(op, *inputs, size[-op.dims :])

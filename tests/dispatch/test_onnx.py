@@ -10,8 +10,15 @@ import torch
 import roi_ops
 
 from ..catalog import BY_NAME, with_indices
-from ..helpers import assert_matches, import_onnxruntime, with_gradient
-from ..programs import PROGRAMS, Program, dynamic_box_count, every_program, some_programs
+from ..helpers import assert_matches, if_thorough, import_onnxruntime, with_gradient
+from ..programs import (
+    PROGRAMS,
+    Program,
+    dynamic_box_count,
+    every_program,
+    programs_if_thorough,
+    some_programs,
+)
 
 onnxruntime = import_onnxruntime()
 onnx = pytest.importorskip("onnx")
@@ -19,6 +26,13 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationW
 
 by_tracing = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 ALIGNED = "align", "align_ratio_2", "crop_masks"
+REVERSED_AND_FLAT = [[12.0, 2, 3, 9], [1, 14, 9, 2], [15, 15, 1, 1], [4, 4, 4, 9]]
+PARTICULAR_BOXES = {
+    **dict.fromkeys(ALIGNED, REVERSED_AND_FLAT),
+    **dict.fromkeys(("unaligned", "multiscale", "align_max"), REVERSED_AND_FLAT),
+    **dict.fromkeys(("pool", "ps_align", "precise"), REVERSED_AND_FLAT),
+    "pyramid_module": [[1.0, 2, 9, 8], [-12, -10, 22, 26]],  # one for each level
+}
 
 
 def export(program, source=None):
@@ -60,16 +74,25 @@ def check_standard_operators_and_any_box_count(program, model):
         if count > 3:
             indices[1], boxes[2, 0] = -1, torch.nan
         assert_matches(run(model, x, boxes, indices), program(x, boxes, indices))
+    if boxes := PARTICULAR_BOXES.get(program.name):
+        x, _, indices = program.inputs(count=len(boxes))
+        inputs = x, torch.tensor(boxes), indices
+        assert_matches(run(model, *inputs), program(*inputs))
 
 
-@every_program
+# This exporter takes seconds for each. The ones left out make the same calls as another program,
+# with other constants, and the tracing exporter still has them.
+@programs_if_thorough(
+    always=("align", "crop", "pool"),
+    never=("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
+)
 def test_standard_operators_and_any_box_count(program):
     check_standard_operators_and_any_box_count(program, export(program))
 
 
 @by_tracing
 @every_program
-@pytest.mark.parametrize("opset", [11, 16, 20])
+@pytest.mark.parametrize("opset", [16, *if_thorough(11, 20)])
 def test_the_tracing_exporter(program, opset):
     if opset < 16 and program.name in ALIGNED:
         with pytest.raises(ValueError, match="export with opset_version=16"):
@@ -97,14 +120,6 @@ def test_a_script_or_trace_names_the_way_that_works(traced):
     script = torch.jit.trace(module, inputs) if traced else torch.jit.script(module)
     with pytest.raises(NotImplementedError, match=r"export the model before torch\.jit\.script"):
         torch.onnx.export(script, inputs, io.BytesIO(), dynamo=False)
-
-
-@both_exporters
-@some_programs(*ALIGNED, "unaligned", "multiscale", "align_max", "pool", "ps_align", "precise")
-def test_reversed_and_flat_boxes(export, program):
-    x, _, indices = program.inputs(count=4)
-    boxes = torch.tensor([[12.0, 2, 3, 9], [1, 14, 9, 2], [15, 15, 1, 1], [4, 4, 4, 9]])
-    assert_matches(run(export(program), x, boxes, indices), program(x, boxes, indices))
 
 
 @both_exporters
@@ -140,14 +155,6 @@ def test_other_threads_compute_while_one_exports(export):
         *[align.reference(x, *rest).float()] * 2,
     ]
     torch.testing.assert_close(results, expected)
-
-
-@both_exporters
-def test_each_level_has_its_own_scale(export):
-    program = PROGRAMS["pyramid_module"]
-    x, _, indices = program.inputs(count=2)
-    boxes = torch.tensor([[1.0, 2, 9, 8], [-12, -10, 22, 26]])  # one for each level
-    assert_matches(run(export(program), x, boxes, indices), program(x, boxes, indices))
 
 
 @both_exporters

@@ -68,6 +68,7 @@ def test_the_whole_run_keeps_its_time_and_reports_after_each_step(tmp_path, monk
     assert reports[2:] == [[100, 250, 0, 0], [100, 250, 125, 0], [100, 250, 125, 125]]
 
 
+@pytest.mark.thorough
 def test_a_step_that_hangs_is_ended_with_its_children_and_keeps_its_output(tmp_path):
     child = python("import time; print('so far'); time.sleep(60); print('too', 'late')")
     hangs = python(f"import subprocess; subprocess.run({child})")
@@ -82,6 +83,7 @@ def run_with(path, *arguments):
     return subprocess.run(command, cwd=path, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.thorough
 def test_tests_go_on_after_a_fault_on_the_device(tmp_path):
     (tmp_path / "test_fault.py").write_text(
         """
@@ -104,6 +106,7 @@ def test_second():
     assert "PASSED test_fault.py::test_second" in output
 
 
+@pytest.mark.thorough
 def test_the_benchmark_goes_on_after_a_wrong_row(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         """
@@ -127,3 +130,14 @@ def test_every_device_gets_the_same_random_numbers():
             assert workloads.make(name, device).maps[0].device.type == device
             states.append(torch.get_rng_state())
         assert torch.equal(*states), name
+
+
+@pytest.mark.thorough
+def test_every_call_that_a_gpu_would_time_works(tmp_path):
+    from benchmarks.workloads import WORKLOADS
+
+    tables = "replays", "forward", "backward", "formats"
+    result = run_with(tmp_path, "benchmarks", "--memory=kept", "--rehearse", "--tables", *tables)
+    assert result.returncode == 0, result.stderr
+    assert all(f"| {name} |" in result.stdout for name in WORKLOADS)
+    assert result.stdout.count("| fpn |") == len(tables)
