@@ -131,7 +131,7 @@ def test_only_the_flag_makes_the_fallback_a_failure(libraries, tmp_path, damage)
 
 @pytest.mark.parametrize(("code", "lasts"), [(2, False), (46, False), (35, True), (209, True)])
 def test_only_a_lasting_cuda_error_is_remembered(monkeypatch, code, lasts):
-    answers, tensor = [code, 0], SimpleNamespace(device=torch.device("cuda", 0))
+    answers, tensor = [code, 0], SimpleNamespace(is_cpu=False, device=torch.device("cuda", 0))
     ops = torch.ops._roi_ops_native
     monkeypatch.setattr(ops, "cuda_status", lambda index: answers.pop(0), raising=False)
     monkeypatch.setattr(torch.version, "hip", None)
@@ -214,7 +214,9 @@ def test_report_finds_a_stale_roi_align_folder(tmp_path):
     (tmp_path / "roi_align").mkdir()
     (tmp_path / "roi_align" / "__init__.py").touch()
     result = run_python(
-        "import runpy; runpy.run_module('roi_ops', run_name='__main__')", cwd=tmp_path
+        "import runpy; runpy.run_module('roi_ops', run_name='__main__')",
+        cwd=tmp_path,
+        PYTHONPATH=str(Path(roi_ops.__file__).parents[1]),
     )
     assert "not from roi-ops; remove or rename that copy" in result.stdout
 
