@@ -360,7 +360,7 @@ class Resized(Axis):
         weight = filter_weight(kind, (number + 0.5 - self.centre).abs() / self.width, SOFT_CUBIC)
         total = weight_of_pixels(self.low, self.high)
         if self.options.border:  # an edge pixel takes the weights of its copies
-            second, last = number.new_ones(()), number.new_full((), self.length - 1)
+            second, last = number.new_full((), 1), number.new_full((), self.length - 1)
             weight = torch.where(number == 0, weight_of_pixels(self.low, second), weight)
             weight = torch.where(number == last, weight_of_pixels(last, self.high), weight)
             alone = self.run().count == 1
