@@ -73,11 +73,12 @@ def add_cpu_engine(build: Build, extra: Sequence[str] = ()) -> list[Path]:
         instruction_sets["neon"] = []
     objects = [
         build.compile(
-            f"kernels_{name}",
-            CSRC / "cpu/simd/kernels.cpp",
+            f"{source.stem}_{name}",
+            source,
             [*flags, *own, f"-DROI_ISA={name}", f"-DROI_ISA_{name.upper()}"],
         )
         for name, own in instruction_sets.items()
+        for source in sorted(CSRC.glob("cpu/simd/*.cpp"))
     ]
     flags += [f"-DROI_HAS_{name.upper()}" for name in instruction_sets]
     sources = [path for path in sorted(CSRC.glob("cpu/**/*.cpp")) if path.parent.name != "simd"]

@@ -50,6 +50,7 @@ struct Problem {
   int dims;
   int sampling_ratio;
   Filter filter;
+  Fit fit;
   double fill;     // value of a cell that weighs no pixel
   double invalid;  // value of a box with a non-finite coordinate
   double threshold;

@@ -1,16 +1,17 @@
 """Fast region-of-interest operators for PyTorch."""
 
 from . import _pyramid as _pyramid
+from ._api.affine import affine_from_boxes
 from ._api.align import ps_roi_align, roi_align, roi_align_3d, roi_align_rotated
 from ._api.crop import crop_and_resize, crop_and_resize_3d
 from ._api.deform import deform_roi_pool
 from ._api.masks import crop_masks, paste_masks
 from ._api.modules.align import PSRoIAlign, RoIAlign, RoIAlign3d, RoIAlignRotated
 from ._api.modules.crop import CropAndResize, CropAndResize3d
-from ._api.modules.photos import CropQuads, ResizedCrop
+from ._api.modules.photos import CropAffine, CropQuads, ResizedCrop
 from ._api.modules.pool import PreciseRoIPool, PSRoIPool, RoIPool
 from ._api.modules.pyramid import MultiScaleRoIAlign
-from ._api.photos import crop_quads, resized_crop
+from ._api.photos import crop_affine, crop_quads, fitted_boxes, resized_crop, resized_crop_3d
 from ._api.pool import precise_roi_pool, ps_roi_pool, roi_pool
 from ._api.pyramid import multiscale_roi_align
 from ._api.replace import replace_torchvision_ops
@@ -18,6 +19,7 @@ from ._api.replace import replace_torchvision_ops
 __version__ = "0.1.0"
 
 __all__ = [
+    "CropAffine",
     "CropAndResize",
     "CropAndResize3d",
     "CropQuads",
@@ -30,11 +32,14 @@ __all__ = [
     "RoIAlign3d",
     "RoIAlignRotated",
     "RoIPool",
+    "affine_from_boxes",
+    "crop_affine",
     "crop_and_resize",
     "crop_and_resize_3d",
     "crop_masks",
     "crop_quads",
     "deform_roi_pool",
+    "fitted_boxes",
     "multiscale_roi_align",
     "paste_masks",
     "precise_roi_pool",
@@ -42,6 +47,7 @@ __all__ = [
     "ps_roi_pool",
     "replace_torchvision_ops",
     "resized_crop",
+    "resized_crop_3d",
     "roi_align",
     "roi_align_3d",
     "roi_align_rotated",

@@ -34,7 +34,9 @@ def main() -> None:
             build.compile("compare", source, libraries.compile_flags(build)),
         ]
         program = build.link("compare", objects, ["-static"])
-    check_nothing_is_shared(build.folder / "kernels_avx2.o")
+    for each in objects:
+        if each.stem.endswith("_avx2"):
+            check_nothing_is_shared(each)
     for processor, instruction_set in PROCESSORS.items():
         run("qemu-x86_64", "-cpu", processor, program, instruction_set)
 

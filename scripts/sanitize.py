@@ -24,6 +24,7 @@ FLAGS = (
 BRIEFLY = [
     "tests/backends/test_properties.py",
     "tests/backends/native/test_native_ops.py",
+    "tests/backends/native/test_fixed_point.py",
     "tests/api/test_masks.py",
 ]
 

@@ -217,6 +217,13 @@ def _quad(name, kind, ratio, padding):
     return Op(name, call, None, form="quad", scale=1, whole=whole)
 
 
+def _fitted(name, function, form, fit):
+    def whole(image, box, size, scale):
+        return ref.photo(image, box, size, fit=fit)
+
+    return Op(name, _photo_op(function, fit=fit), None, form=form, scale=1, whole=whole)
+
+
 OPS = [
     _crop("crop", roi_ops.crop_and_resize, "bilinear", 2),
     _crop("crop_nearest", roi_ops.crop_and_resize, "nearest", 2),
@@ -258,6 +265,9 @@ OPS = [
     _resized("resized_cubic", "bicubic", "border"),
     _quad("quad", "bilinear", 1, "zeros"),
     _quad("quad_cubic", "bicubic", 2, "border"),
+    _fitted("resized_fitted", roi_ops.resized_crop, "pixels", "center"),
+    _fitted("quad_fitted", roi_ops.crop_quads, "quad", "corner"),
+    Op("resized_3d", _photo_op(roi_ops.resized_crop_3d), ref.resized_axis, scale=1, dims=3),
     Op("deform", _deform, None, whole=_deformed),
     Op("unrounded_pool", _unrounded_pool, ref.unrounded_pool_axis, ref.max_of),
 ]

@@ -59,6 +59,13 @@ def _integers(source, wanted, method="bilinear"):
     return crop
 
 
+def _affine(x, boxes, indices):
+    matrices = roi_ops.affine_from_boxes(boxes / 2, (2, 3), margin=1.25)
+    places = roi_ops.fitted_boxes(boxes, (20, 30), "center")
+    crops = roi_ops.crop_affine([x[0], x[1]], [matrices, matrices], (2, 3), fill=2)
+    return crops + torch.cat([places, places])[:, :3, None, None]
+
+
 _EXTRA = {
     "int16_map": _integers(torch.int16, None),
     "bytes": _integers(torch.uint8, torch.uint8),
@@ -67,6 +74,16 @@ _EXTRA = {
     "photo": lambda x, boxes, indices: roi_ops.resized_crop(
         x[0], boxes / 2, 3, interpolation="nearest", padding="border"
     ),
+    "photo_options": lambda x, boxes, indices: roi_ops.resized_crop(
+        [x[0], x[1, :, 1:]],
+        with_indices(boxes / 2, indices),
+        3,
+        clip=True,
+        fill=[1, 2, 3],
+        mean=0.5,
+        std=[1, 2, 4],
+    ),
+    "affine": _affine,
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
     "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),
     "crop_masks": lambda x, boxes, indices: roi_ops.crop_masks(x[:, 0], boxes, indices, 3),

@@ -243,3 +243,58 @@ def quad(image, corners, size, scale, kind="bilinear", ratio=1, padding="zeros")
     grid = torch.from_numpy(2 * positions / image.shape[:0:-1] - 1)
     samples = torch.nn.functional.grid_sample(image[None], grid[None], kind, padding, False)
     return torch.nn.functional.avg_pool2d(samples, ratio)[0]
+
+
+def fitted(box, size, fit):
+    """x1, y1, x2, y2 in the crop, for a box or a quad. As the formula says, this is in float32."""
+    values, cells = np.asarray(box, np.float32).reshape(-1, 2), np.float32(size[::-1])
+    if len(values) == 2:
+        sides = values[1] - values[0]
+        has_area = (sides > 0).all()
+    else:
+        edges = np.sqrt(np.square(np.roll(values, -1, 0) - values).sum(1))
+        sides = np.maximum(edges[:2], edges[2:])
+        has_area = quad_positions(box, (1, 1), 1) is not None
+    if not has_area:
+        return [0, 0, 0, 0]
+    counts = np.clip(np.floor(sides * (cells / sides).min() + np.float32(0.5)), 1, cells)
+    counts = cells if fit == "stretch" else counts
+    first = (cells - counts) // 2 if fit == "center" else np.zeros(2)
+    return [int(each) for each in (*first, *(first + counts))]
+
+
+def photo(
+    image,
+    box,
+    size,
+    *,
+    interpolation="bilinear",
+    antialias=True,
+    sampling_ratio=1,
+    padding="zeros",
+    clip=False,
+    fit="stretch",
+    fill=0,
+    mean=None,
+    std=None,
+):
+    """A box or a quad of a [C, H, W] image with all the photo options, in float64."""
+    fill, mean, std, normalises = (
+        *(torch.tensor(np.float64(each)).view(-1, 1, 1) for each in (fill, mean or 0, std or 1)),
+        mean is not None or std is not None,
+    )
+    box = np.asarray(box).flatten()
+    if clip:
+        box = np.clip(box, 0, np.tile(image.shape[:0:-1], 2)).astype(box.dtype)
+    x1, y1, x2, y2 = fitted(box, size, fit)
+    above_fill, used = image.double() - fill, (y2 - y1, x2 - x1)
+    if x2 == 0:
+        crop = above_fill[:, :0, :0]
+    elif len(box) == 4:
+        rest = interpolation, antialias, padding == "border"
+        axes = zip(box[1::-1], box[:1:-1], image.shape[1:], used)
+        crop = mean_of(above_fill, [resized_axis(*axis, *rest) for axis in axes])
+    else:
+        crop = quad(above_fill, box, used, 1, interpolation, sampling_ratio, padding)
+    crop = torch.nn.functional.pad(crop, (x1, size[1] - x2, y1, size[0] - y2)) + fill
+    return (crop / (255 if normalises and image.dtype == torch.uint8 else 1) - mean) / std

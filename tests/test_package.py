@@ -138,5 +138,6 @@ def test_string_options_are_literals():
         "mode": ("avg", "max"),
         "method": ("bilinear", "nearest"),
         "interpolation": ("bilinear", "bicubic", "nearest"),
+        "fit": ("stretch", "center", "corner"),
         "padding": ("zeros", "border"),
     }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "cpu/byte_kernels.h"
 #include "geometry/convention.h"
 #include "scalar.h"
 
@@ -179,12 +180,13 @@ struct InstructionSet {
   void (*end_streams)();
   Kernels<float> single;
   Kernels<double> twice;
+  const ByteKernels& bytes;
 };
 
 // clang-format off
-namespace generic { extern const InstructionSet kKernels; }
-namespace avx2 { extern const InstructionSet kKernels; }
-namespace neon { extern const InstructionSet kKernels; }
+namespace generic { extern const InstructionSet kKernels; extern const ByteKernels kByteKernels; }
+namespace avx2 { extern const InstructionSet kKernels; extern const ByteKernels kByteKernels; }
+namespace neon { extern const InstructionSet kKernels; extern const ByteKernels kByteKernels; }
 // clang-format on
 
 }  // namespace roi_ops::cpu

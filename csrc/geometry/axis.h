@@ -2,6 +2,8 @@
 // pixels. Comparisons are written so that NaN, which overflowing boxes produce, counts as outside.
 #pragma once
 
+#include <cstdint>
+
 #include "geometry/dual.h"
 #include "geometry/filter.h"
 
@@ -29,6 +31,7 @@ struct Axis {
   N step;           // from cell to cell; if Pasted, the box's extent
   Real<N> limit;    // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
   Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: 1 / its width
+  uint16_t first_cell, end_cell;  // Filtered: the others have no samples
 };
 
 // Without a filter or a limit, and with one sample in a cell.
@@ -46,9 +49,15 @@ ROI_SHARED Axis<N> plain_axis(Spacing spacing, int length, N start, N step) {
 // One of the two axes of a plane.
 enum class Along { Height, Width };
 
-// Pixels [begin, end) of one axis.
+// Pixels, or cells, [begin, end) of one axis.
 struct Span {
   int begin, end;
+
+  ROI_SHARED bool empty() const { return end <= begin; }
+  ROI_SHARED bool holds(int pixel) const { return pixel >= begin && pixel < end; }
+  ROI_SHARED Span within(Span other) const {
+    return {begin > other.begin ? begin : other.begin, end < other.end ? end : other.end};
+  }
 
   ROI_SHARED void include(int pixel) {
     if (pixel < begin) begin = pixel;
@@ -249,20 +258,57 @@ ROI_SHARED P filter_width(Filter filter, N step) {
 
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
-  return value_of(axis.start) + (static_cast<P>(cell) + P(0.5)) * value_of(axis.step);
+  const P nth = static_cast<P>(cell - axis.first_cell);
+  return value_of(axis.start) + (nth + P(0.5)) * value_of(axis.step);
+}
+
+template <class N>
+ROI_SHARED bool has_extent(const Axis<N>& axis) {
+  return value_of(axis.step) > 0 && value_of(axis.step) < Real<N>(kInfinity);
+}
+
+template <class N>
+ROI_SHARED Span used_cells(const Axis<N>& axis) {
+  return {axis.first_cell, axis.end_cell};
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED P filter_reach(const Axis<N>& axis) {
+  const P radius = static_cast<P>(radius_of(axis.filter.interpolation));
+  return radius * filter_width(axis.filter, axis.step);
+}
+
+// The pixels [from, to) of the box that a cell's filter covers, on the map or not.
+template <class P>
+struct FilterWindow {
+  P from, to;
+};
+
+template <class N, class P = Real<N>>
+ROI_SHARED FilterWindow<P> filter_window(const Axis<N>& axis, int cell) {
+  const P centre = filter_centre(axis, cell), reach = filter_reach(axis);
+  const P low = floor(value_of(axis.start));
+  return {clamped<P>(ceil(centre - reach - P(0.5)), low, axis.limit),
+          clamped<P>(ceil(centre + reach - P(0.5)), low, axis.limit)};
+}
+
+// Before it is normalised.
+template <class N, class P = Real<N>>
+ROI_SHARED P filter_weight_of(const Axis<N>& axis, int cell, P pixel) {
+  const P distance = fabs(pixel + P(0.5) - filter_centre(axis, cell));
+  const P width = filter_width(axis.filter, axis.step);
+  return filter_weight(axis.filter.interpolation, distance / width, P(kSoftCubic));
 }
 
 template <class N, class P = Real<N>>
 ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
-  if (!(value_of(axis.step) > 0 && value_of(axis.step) < P(kInfinity))) return {0, 0};
+  if (!has_extent(axis) || !used_cells(axis).holds(cell)) return {0, 0};
   const Interpolation kind = axis.filter.interpolation;
   const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
   const P low = floor(value_of(axis.start)), width = filter_width(axis.filter, axis.step);
-  const P reach = static_cast<P>(radius_of(kind)) * width;
   const bool nearest = kind == Interpolation::Nearest;
-  const P from =
-      nearest ? floor(centre) : clamped<P>(ceil(centre - reach - P(0.5)), low, axis.limit);
-  const P to = nearest ? from + 1 : clamped<P>(ceil(centre + reach - P(0.5)), low, axis.limit);
+  const auto [from, to] =
+      nearest ? FilterWindow<P>{floor(centre), floor(centre) + 1} : filter_window(axis, cell);
   const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
   if (nearest || count <= least) return {first, count, /*weight=*/0};
@@ -283,7 +329,7 @@ ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, 
       axis.filter.border && (is_first || is_last)
           ? filter_sum(kind, centre, width, axis.samples,
                        is_first ? floor(value_of(axis.start)) : at, is_last ? axis.limit : at + 1)
-          : filter_weight(kind, fabs(at + P(0.5) - centre) / width, P(kSoftCubic));
+          : filter_weight_of(axis, cell, at);
   return on_pixel(pixel, N(weight * run.weight));
 }
 

@@ -105,6 +105,16 @@ ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
   return state == BoxState::NonFinite ? static_cast<P>(problem.invalid) : 0;
 }
 
+// Along the height or the width of an upright box.
+template <class P>
+ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, int axis) {
+  if (problem.fit == Fit::Stretch) return {0, problem.crops.side[axis]};
+  const auto at = [&](int which) { return static_cast<float>(coordinate<P>(problem, box, which)); };
+  const FittedCells used =
+      fitted_cells(problem.fit, at(3) - at(1), at(2) - at(0), problem.crops.side + kHeight);
+  return axis == kHeight ? used.rows : used.columns;
+}
+
 // The depth axis of a 2-D problem has one cell, which weighs pixel 0 by 1.
 template <class N>
 ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
@@ -115,8 +125,8 @@ ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int 
   return make_axis<N>(
       problem.convention, Number<N>::low_end(coordinate<P>(problem, box, first)) * scale,
       Number<N>::high_end(coordinate<P>(problem, box, first + problem.dims)) * scale,
-      problem.levels[level].map.side[axis], problem.crops.side[axis], problem.sampling_ratio,
-      problem.filter);
+      problem.levels[level].map.side[axis], cells_of_box<P>(problem, box, axis),
+      problem.sampling_ratio, problem.filter);
 }
 
 // A box that is not separable. Engines know it by span_of, taps_per_cell and for_each_tap.
@@ -140,7 +150,8 @@ ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level)
   PointBox<P> points;
   points.is_quad = problem.traits.form == BoxForm::Corners;
   if (points.is_quad) {
-    points.quad = make_quad(values, lengths, cells, problem.sampling_ratio, problem.filter);
+    const FittedCells used = fitted_cells_of_quad(problem.fit, values, cells);
+    points.quad = make_quad(values, lengths, used, problem.sampling_ratio, problem.filter);
   } else {
     const P scale = static_cast<P>(at.scale[kWidth]);
     points.rotated = make_rotated(values, scale, lengths, cells, problem.sampling_ratio);

@@ -33,6 +33,9 @@ enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle, Corners };
 
 enum class Interpolation : unsigned char { Linear, Cubic, Nearest };
 
+// How a box fills its crop: all of it, or with its own aspect in the middle or at the top left.
+enum class Fit { Stretch, Centre, Corner };
+
 // For the conventions that leave these to the caller.
 struct Filter {
   Interpolation interpolation;
@@ -51,6 +54,7 @@ enum Trait : unsigned {
   kFills = 128,       // a cell that weighs no pixel holds the caller's value, not 0
   kNanBoxes = 256,    // a box with a non-finite coordinate holds NaN, not 0
   kOnePixel = 512,    // a cell is a copy of one pixel
+  kPhotos = 1024,     // it has a Filter and a Fit
 };
 
 struct Traits {
@@ -80,8 +84,8 @@ constexpr Traits traits_of(Convention convention) {
     case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
     case C::SizedBin: return {kXy, kUsual | kBoxGradient};
     case C::UnroundedPool: return {kXy, kPools | kMax};
-    case C::Resized: return {kXy, kUsual | kWholePixels};
-    case C::Quad: return {BoxForm::Corners, kSum | kNanBoxes};
+    case C::Resized: return {kXy, kUsual | kWholePixels | kVolumes | kPhotos};
+    case C::Quad: return {BoxForm::Corners, kSum | kNanBoxes | kPhotos};
   }
   return {};
 }

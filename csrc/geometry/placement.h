@@ -74,18 +74,23 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
 
 // Pixel j covers [j, j + 1), and only those that the box overlaps count.
 template <class N, class P = Real<N>>
-ROI_SHARED Axis<N> resized_axis(N a, N b, int length, int cells, Filter filter) {
+ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) {
+  const int cells = used.end - used.begin;
   Axis<N> axis = plain_axis(Spacing::Filtered, length, a, (b - a) / static_cast<P>(cells));
   axis.filter = filter;
+  axis.first_cell = static_cast<uint16_t>(used.begin);
+  axis.end_cell = static_cast<uint16_t>(used.end);
   axis.limit = ceil(value_of(b));
   axis.samples = 1 / filter_width(filter, axis.step);
   return axis;
 }
 
+// `used` are the cells that the box fills: all of them, unless it is fitted.
 template <class N>
-ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int cells, int ratio,
+ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, Span used, int ratio,
                              Filter filter) {
   using C = Convention;
+  const int cells = used.end;
   switch (convention) {
     case C::Crop: return crop_axis(a, b, length, cells, Spacing::Even);
     case C::CropNearest: return crop_axis(a, b, length, cells, Spacing::Nearest);
@@ -102,7 +107,7 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, int ce
       return plain_axis(Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells));
     case C::SizedBin: return bins(a, b, length, cells, ratio);
     case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
-    case C::Resized: return resized_axis(a, b, length, cells, filter);
+    case C::Resized: return resized_axis(a, b, length, used, filter);
     case C::Quad:
     case C::Rotated: break;  // not separable
   }

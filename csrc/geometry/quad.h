@@ -4,6 +4,7 @@
 // bilinear blend over that of the weights, in which nothing cancels however thin the quad is.
 #pragma once
 
+#include "geometry/fit.h"
 #include "geometry/taps.h"
 
 namespace roi_ops {
@@ -24,14 +25,14 @@ struct Quad {
   Projective<P> corners[4];  // clockwise from the crop's top left, which they are relative to
   P origin_y, origin_x;      // that corner, with pixel i at position i
   int height, width;         // of the map
-  int rows, columns;         // of cells
+  FittedCells used;          // the cells that it fills
   int samples;               // along each side of a cell; none unless the quad is convex
   Filter filter;
 };
 
-// `points` are x, y of each corner; `lengths` and `cells` are (y, x).
+// `points` are x, y of each corner; `lengths` are (y, x).
 template <class P>
-ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, const int* cells, int samples,
+ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, FittedCells used, int samples,
                              Filter filter) {
   P turns[4], largest = 0;  // twice the area of the triangle at each corner
   ROI_UNROLL
@@ -47,8 +48,7 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, const int* cel
   quad.origin_x = points[0] - P(0.5);
   quad.height = lengths[0];
   quad.width = lengths[1];
-  quad.rows = cells[0];
-  quad.columns = cells[1];
+  quad.used = used;
   quad.samples = samples;
   quad.filter = filter;
   ROI_UNROLL
@@ -60,11 +60,21 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, const int* cel
   return quad;
 }
 
-// How far along a side of `cells` cells a sample lies.
+// How far along a side, which fills `cells`, a sample lies.
 template <class P>
-ROI_SHARED P share_of(const Quad<P>& quad, int cell, int sample, int cells) {
+ROI_SHARED P share_of(const Quad<P>& quad, int cell, int sample, Span cells) {
   const P within = (static_cast<P>(sample) + P(0.5)) / static_cast<P>(quad.samples);
-  return (static_cast<P>(cell) + within) / static_cast<P>(cells);
+  return (static_cast<P>(cell - cells.begin) + within) / static_cast<P>(cells.end - cells.begin);
+}
+
+template <class P>
+ROI_SHARED P share_down(const Quad<P>& quad, int row, int sample) {
+  return share_of(quad, row, sample, quad.used.rows);
+}
+
+template <class P>
+ROI_SHARED P share_across(const Quad<P>& quad, int column, int sample) {
+  return share_of(quad, column, sample, quad.used.columns);
 }
 
 // The line through the quad that is a share `v` of the way down.
@@ -117,10 +127,12 @@ ROI_SHARED Span span_of(const Quad<P>& quad, Along axis) {
 template <class P>
 ROI_SHARED Span span_of(const Quad<P>& quad, Along axis, Span rows, Span columns) {
   const int last = quad.samples - 1;
-  return span_between(quad, axis, share_of(quad, rows.begin, 0, quad.rows),
-                      share_of(quad, rows.end - 1, last, quad.rows),
-                      share_of(quad, columns.begin, 0, quad.columns),
-                      share_of(quad, columns.end - 1, last, quad.columns));
+  rows = rows.within(quad.used.rows);
+  columns = columns.within(quad.used.columns);
+  if (rows.empty() || columns.empty()) return {0, 0};
+  return span_between(quad, axis, share_down(quad, rows.begin, 0),
+                      share_down(quad, rows.end - 1, last), share_across(quad, columns.begin, 0),
+                      share_across(quad, columns.end - 1, last));
 }
 
 ROI_SHARED int taps_per_sample(Interpolation kind) {
@@ -155,12 +167,13 @@ ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit)
 ROI_TAKES_CALLBACK
 template <class P, class Emit>
 ROI_SHARED void for_each_tap(const Quad<P>& quad, int row, int column, Emit&& emit) {
-  const int count = quad.samples * quad.samples;
+  const bool is_used = quad.used.rows.holds(row) && quad.used.columns.holds(column);
+  const int count = is_used ? quad.samples * quad.samples : 0;
   ROI_KEEP_ROLLED
   for (int n = 0; n < count; ++n) {
     P y, x;
-    QuadLine<P>(quad, share_of(quad, row, n / quad.samples, quad.rows))
-        .position(share_of(quad, column, n % quad.samples, quad.columns), y, x);
+    QuadLine<P>(quad, share_down(quad, row, n / quad.samples))
+        .position(share_across(quad, column, n % quad.samples), y, x);
     for_each_tap(quad.filter, y, quad.height, [&](int pixel_y, P weight_y) {
       const P share = weight_y / static_cast<P>(count);
       for_each_tap(quad.filter, x, quad.width,

@@ -18,7 +18,8 @@
   OPTION(double, "float", canonical_octave)          \
   OPTION(int64_t, "int", interpolation)              \
   OPTION(bool, "bool", antialias)                    \
-  OPTION(bool, "bool", border)
+  OPTION(bool, "bool", border)                       \
+  OPTION(int64_t, "int", fit)
 
 #define ROI_OPTION_AS_FIELD(Type, schema_type, name) Type name;
 #define ROI_OPTION_AS_PARAMETER(Type, schema_type, name) Type name,

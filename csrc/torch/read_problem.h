@@ -97,6 +97,11 @@ class ProblemReader : public TensorReader {
         "a known interpolation");
     problem.filter = {static_cast<Interpolation>(given.interpolation), given.antialias,
                       given.border};
+    problem.fit = static_cast<Fit>(given.fit);
+    const bool may_fit = has(problem, kPhotos) && problem.dims == 2;
+    require(
+        given.fit == 0 || (may_fit && given.fit > 0 && given.fit <= static_cast<int>(Fit::Corner)),
+        "a known fit, for a photo");
     problem.canonical_scale = given.canonical_scale;
     problem.canonical_octave = given.canonical_octave;
   }

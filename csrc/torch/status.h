@@ -16,7 +16,13 @@ namespace roi_ops {
 
 // Mirrored in roi_ops/_backends/native/status.py. A pass that meets a bad index or level returns
 // that box's number instead.
-enum Status : int64_t { kDone = -1, kBadArgument = -2, kOutOfMemory = -3, kFailed = -4 };
+enum Status : int64_t {
+  kDone = -1,
+  kBadArgument = -2,
+  kOutOfMemory = -3,
+  kFailed = -4,
+  kUnsuited = -5,  // nothing is wrong, but the caller should take another way
+};
 
 // Of a fixed size, since there may be no memory left to grow it.
 inline thread_local char last_message[1024];

@@ -73,6 +73,13 @@ def coordinates(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor
     return _like(_table(name, boxes, coordinate_count(form, dims)), dtype, feature_map)
 
 
+def table_by_itself(name: str, boxes: Any, form: int) -> Tensor:
+    """`coordinates` for a function that has no map. They keep their device, and float64."""
+    given = as_tensor(name, boxes)
+    no_map = torch.empty((0, 0, 0, 0), dtype=sum_dtype(given.dtype), device=given.device)
+    return coordinates(name, boxes, form, no_map)
+
+
 def _readable(values: Tensor, feature_map: Tensor) -> Tensor:
     dtype = values.dtype
     if dtype not in _PER_BOX_DTYPES:

@@ -37,6 +37,14 @@ def number(name: str, value: Any) -> float:
     return float(value)
 
 
+def numbers(name: str, value: Any) -> float | tuple[float, ...]:
+    """One number, or several."""
+    value = _plain(value)
+    if isinstance(value, (tuple, list)):
+        return tuple([number(name, each) for each in value])
+    return number(name, value)
+
+
 def whole(name: str, value: Any) -> int:
     if type(value) is int:
         return value

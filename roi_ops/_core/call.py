@@ -21,13 +21,12 @@ class Boxes(NamedTuple):
             return self.coordinates[..., 1:], self.coordinates.select(1, 0), self.levels
         return self.coordinates, self.indices, self.levels
 
-    def fault(self, box: int, maps: Sequence[Tensor]) -> Exception:
+    def fault(self, box: int, *, batch_size: int, level_count: int = 1) -> Exception:
         """What is wrong with the index or the level of that box."""
         _, indices, levels = self.apart()
-        batch = maps[0].shape[0]
-        name, value, limit = "index", indices[box].item(), f"the batch size is {batch}"
-        if levels is not None and value % 1 == 0 and 0 <= value < batch:
-            name, value, limit = "level", levels[box].item(), f"there are {len(maps)} levels"
+        name, value, limit = "index", indices[box].item(), f"the batch size is {batch_size}"
+        if levels is not None and value % 1 == 0 and 0 <= value < batch_size:
+            name, value, limit = "level", levels[box].item(), f"there are {level_count} levels"
         if value % 1 != 0 and not math.isinf(value):
             return ValueError(f"box {box} has {name} {value:.17g}, expected a whole number")
         return IndexError(f"box {box} has {name} {value:.17g}, but {limit}")

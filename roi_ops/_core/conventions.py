@@ -1,6 +1,6 @@
 """The table of conventions. Its twin is csrc/geometry/convention.h, and a test holds them equal.
 
-Exported programs store the numbers of conventions, modes and interpolations: only append.
+Exported programs store the numbers of these classes: only append.
 """
 
 
@@ -40,6 +40,14 @@ class Interpolation:
     NEAREST = 2
 
 
+class Fit:
+    """How a box fills its crop: all of it, or with its own aspect."""
+
+    STRETCH = 0
+    CENTRE = 1
+    CORNER = 2
+
+
 # A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees;
 # or x y of four corners.
 OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE, CORNERS = range(4)
@@ -57,6 +65,7 @@ WHOLE_PIXELS = 64  # no sample blends pixels
 FILLS = 128  # a cell that weighs no pixel holds the caller's value, not 0
 NAN_BOXES = 256  # a box with a non-finite coordinate holds NaN, not 0
 ONE_PIXEL = 512  # a cell is a copy of one pixel
+PHOTOS = 1024  # it has a filter and a fit
 
 _USUAL, _POOLS = SUM | SEPARABLE | NAN_BOXES, SEPARABLE | NAN_BOXES | WHOLE_PIXELS
 _ALIGNS = _USUAL | MAX | VOLUMES | BOX_GRADIENT
@@ -76,6 +85,6 @@ TRAITS = {
     Convention.ROTATED: (CENTRE_SIZE_ANGLE, SUM | NAN_BOXES),
     Convention.SIZED_BIN: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
     Convention.UNROUNDED_POOL: (INNERMOST_FIRST, _POOLS | MAX),
-    Convention.RESIZED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS),
-    Convention.QUAD: (CORNERS, SUM | NAN_BOXES),
+    Convention.RESIZED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS | VOLUMES | PHOTOS),
+    Convention.QUAD: (CORNERS, SUM | NAN_BOXES | PHOTOS),
 }

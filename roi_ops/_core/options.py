@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .conventions import FILLS, NAN_BOXES, ONE_PIXEL, TRAITS, Interpolation, Mode
+from .conventions import FILLS, NAN_BOXES, ONE_PIXEL, TRAITS, Fit, Interpolation, Mode
 
 # Mirrored in csrc/problem.h.
 MAX_LEVELS = 16
@@ -30,6 +30,7 @@ class Options(NamedTuple):
     interpolation: int = Interpolation.LINEAR
     antialias: bool = False
     border: bool = False  # beyond the map lie copies of its edge, not zeros
+    fit: int = Fit.STRETCH
 
     # If the scale is positive, a box's area chooses its level: a square with that side gets the
     # level of that octave.

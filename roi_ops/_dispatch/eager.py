@@ -4,6 +4,7 @@ Those layers cost more than a small crop. The tests here use private names of to
 every call takes the long way.
 """
 
+import contextlib
 import sys
 import traceback
 from collections.abc import Iterable
@@ -25,6 +26,13 @@ try:
     _CAN_TELL = isinstance(forward_ad._current_level, int)
 except AttributeError:
     _CAN_TELL = False
+
+
+def in_profile(name: str) -> contextlib.AbstractContextManager[object]:
+    """Names what happens within, if a profiler is running."""
+    if is_profiling():
+        return torch.profiler.record_function(f"roi_ops::{name}")
+    return contextlib.nullcontext()
 
 
 def is_plain(tensors: Iterable[Tensor | None]) -> bool:

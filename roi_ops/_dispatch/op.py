@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from .._core.call import Call
-from .eager import is_profiling
+from .eager import in_profile
 
 MaybeTensors = Sequence[Tensor | None]
 
@@ -43,9 +42,7 @@ class Op:
 
     def compute_in_profile(self, call: Call) -> list[Tensor]:
         """`compute`, under its name if a profiler is running."""
-        if not is_profiling():
-            return self.compute(call)
-        with torch.profiler.record_function(f"roi_ops::{call.options.name}{self.profile_suffix}"):
+        with in_profile(call.options.name + self.profile_suffix):
             return self.compute(call)
 
     def to_onnx(self, call: Call) -> list[Tensor]:

@@ -44,6 +44,7 @@ _OPTIONAL = (
     ("bool", "border", False),
     ("int", "map_dtype", 0),
     ("int", "revision", 0),
+    ("int", "fit", 0),
 )
 
 # Numbers of our own, because torch 2.10's AOTInductor mistakes one ScalarType for another.

@@ -11,6 +11,7 @@ from torch import Tensor
 from .._core.conventions import Convention, Interpolation
 from .._core.options import Options
 from .filters import SOFT_CUBIC, clamped, filter_sum, filter_weight, radius_of
+from .fit import UsedCells
 
 # Samples kept beyond each end of the map: they cover rounding, and give a maximum its zero.
 MARGIN = 4
@@ -76,8 +77,16 @@ class Axis:
     """The cells numbered `cell`, of `cells` in all, between a box's scaled ends `a` and `b`."""
 
     def __init__(
-        self, a: Tensor, b: Tensor, cell: Tensor, cells: int, length: int, options: Options
+        self,
+        a: Tensor,
+        b: Tensor,
+        cell: Tensor,
+        cells: int,
+        length: int,
+        options: Options,
+        used: UsedCells | None = None,
     ) -> None:
+        self.used = used  # if the box is fitted, and does not fill them all
         self.cell, self.cells, self.length, self.options = cell, cells, length, options
         self.place(a, b)
 
@@ -328,9 +337,14 @@ class Resized(Axis):
         return 1 if options.interpolation == Interpolation.NEAREST else None
 
     def place(self, a: Tensor, b: Tensor) -> None:
-        step = _divide(b - a, self.cells)
-        self.has_extent = (step > 0) & (step < torch.inf)
-        self.centre = a + (self.cell + 0.5) * step
+        if self.used is None:
+            nth, step = self.cell, _divide(b - a, self.cells)
+        else:
+            nth, step = self.cell - self.used.first, (b - a) / self.used.number
+        self.has_samples = (step > 0) & (step < torch.inf)
+        if self.used is not None:
+            self.has_samples = self.has_samples & self.used.holds(self.cell)
+        self.centre = a + (nth + 0.5) * step
         self.low, self.high = a.floor(), b.ceil()  # the pixels that the box overlaps
         self.width = torch.ones_like(step)
         if self.options.antialias:
@@ -340,7 +354,7 @@ class Resized(Axis):
         least, length = float(self.options.border), first.new_full((), self.length)
         first = clamped(first, 0.0, length - least)
         count = clamped(end, first + least, length) - first
-        return Run(first, torch.where(self.has_extent, count, 0.0))
+        return Run(first, torch.where(self.has_samples, count, 0.0))
 
     def run(self) -> Run:
         reach = radius_of(self.options.interpolation) * self.width

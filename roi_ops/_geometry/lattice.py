@@ -14,6 +14,7 @@ from .._core.conventions import (
 from .._core.options import Options
 from .axes import AXES, Axis, Run, Samples
 from .filters import radius_of
+from .fit import used_cells
 from .taps import Taps, slope_taps, taps_of
 
 
@@ -54,10 +55,19 @@ class Lattice:
         rank = 1 + 2 * self.dims
         cells = cells or [torch.arange(n, device=coordinates.device)[None] for n in options.size]
         self.cells = [along(each, 1 + axis, rank) for axis, each in enumerate(cells)]
-        ends = self._ends(coordinates[(..., *[None] * (rank - 1))].unbind(1))
+        values = coordinates[(..., *[None] * (rank - 1))].unbind(1)
+        used = used_cells(values, options.size, options.fit) if options.fit else None
         self.axes = [
-            AXES[options.convention](a, b, cell.to(a.dtype), count, length, options)
-            for (a, b), cell, count, length in zip(ends, self.cells, options.size, lengths)
+            AXES[options.convention](
+                a,
+                b,
+                cell=self.cells[axis].to(a.dtype),
+                cells=options.size[axis],
+                length=lengths[axis],
+                options=options,
+                used=None if used is None else used[axis],
+            )
+            for axis, (a, b) in enumerate(self._ends(values))
         ]
 
     def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:

@@ -87,30 +87,41 @@ def _between(a: Sequence[Tensor], b: Sequence[Tensor], along: Tensor) -> list[Te
     return [(1 - along) * first + along * second for first, second in zip(a, b)]
 
 
+def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
+    """The homogeneous weight of each of a quad's corners."""
+    # Twice the area of the triangle at each corner. Its neighbours are k - 3 and k - 1.
+    turns = [
+        (x[k - 3] - x[k]) * (y[k - 1] - y[k]) - (y[k - 3] - y[k]) * (x[k - 1] - x[k])
+        for k in range(4)
+    ]
+    largest = turns[0]
+    for each in turns[1:]:
+        largest = torch.where(each.abs() > largest.abs(), each, largest)
+    return [turns[k - 2] / largest for k in range(4)]
+
+
+def is_convex(weights: Sequence[Tensor]) -> Tensor:
+    return (weights[0] > 0) & (weights[1] > 0) & (weights[2] > 0) & (weights[3] > 0)
+
+
 class QuadLattice(Lattice):
     """The twin of csrc/geometry/quad.h. Its axes only number the cells and samples."""
 
     def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         x, y = values[::2], values[1::2]
-        # Twice the area of the triangle at each corner. Its neighbours are k - 3 and k - 1.
-        turns = [
-            (x[k - 3] - x[k]) * (y[k - 1] - y[k]) - (y[k - 3] - y[k]) * (x[k - 1] - x[k])
-            for k in range(4)
-        ]
-        largest = turns[0]
-        for each in turns[1:]:
-            largest = torch.where(each.abs() > largest.abs(), each, largest)
-        w = [turns[k - 2] / largest for k in range(4)]
-        self.convex = (w[0] > 0) & (w[1] > 0) & (w[2] > 0) & (w[3] > 0)
+        w = corner_weights(x, y)
+        self.convex = is_convex(w)
         self.corners = [(w[k] * (y[k] - y[0]), w[k] * (x[k] - x[0]), w[k]) for k in range(4)]
         self.origin = y[0] - 0.5, x[0] - 0.5
-        return [(largest, largest)] * 2
+        return [(w[0], w[0])] * 2  # any will do
 
     def _share(self, axis: int, part: slice) -> Tensor:
         number, _ = self._numbers(axis, part, None)
         samples = number.new_full((), self.options.sampling_ratio)
-        cells = number.new_full((), self.options.size[axis])
-        return (self.axes[axis].cell + (number + 0.5) / samples) / cells
+        cell, used, within = self.axes[axis].cell, self.axes[axis].used, (number + 0.5) / samples
+        if used is None:
+            return (cell + within) / number.new_full((), self.options.size[axis])
+        return ((cell - used.first) + within) / used.number
 
     def samples(self, part: Sequence[slice]) -> list[Samples]:
         options, corners = self.options, self.corners
@@ -120,11 +131,16 @@ class QuadLattice(Lattice):
         margin = 0 if options.border and options.interpolation != Interpolation.CUBIC else 2
         weight = self.convex.to(w.dtype) / options.sampling_ratio
         result = []
-        for origin, offset, length in zip(self.origin, point, self.lengths):
+        for origin, offset, length, axis in zip(self.origin, point, self.lengths, self.axes):
             highest = w.new_full((), length - 1 + margin)
             p = clamped(origin + offset * (1 / w), float(-margin), highest)
             pixel = p.round() if options.interpolation == Interpolation.NEAREST else p.floor()
-            result.append(Samples(pixel, p - pixel, weight))
+            own = (
+                weight
+                if axis.used is None
+                else torch.where(axis.used.holds(axis.cell), weight, 0.0)
+            )
+            result.append(Samples(pixel, p - pixel, own))
         return result
 
     def taps(self, samples: Sequence[Samples]) -> list[Taps]:

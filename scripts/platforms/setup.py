@@ -13,11 +13,12 @@ from ..common import conda_environment, run
 
 PYTHON = "3.11"
 
-# The peers' recorded outputs, and every kind of failure inside the library.
+# The peers' recorded outputs, the kernels for bytes, and every kind of failure inside the library.
 SHORT_TESTS = (
     "tests/backends/test_recorded.py",
     "tests/backends/native/test_native_ops.py",
     "tests/backends/native/test_failures.py",
+    "tests/backends/native/test_fixed_point.py",
 )
 
 

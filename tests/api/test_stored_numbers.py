@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import roi_ops
-from roi_ops._core.conventions import Convention, Interpolation, Mode
+from roi_ops._core.conventions import Convention, Fit, Interpolation, Mode
 
 RELEASED_ARGUMENTS = (
     "(Tensor[] operands, Tensor coordinates, Tensor indices, Tensor? levels, int convention, "
@@ -34,6 +34,7 @@ NUMBERS = {
         "RESIZED": 15,
         "QUAD": 16,
     },
+    Fit: {"STRETCH": 0, "CENTRE": 1, "CORNER": 2},
     Mode: {"SUM": 0, "MAX": 1, "POSITION_SENSITIVE": 2},
     Interpolation: {"LINEAR": 0, "CUBIC": 1, "NEAREST": 2},
 }

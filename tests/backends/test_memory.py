@@ -53,6 +53,18 @@ def test_no_float_copy_of_a_photo_or_its_crops(cpu_kernels, op):
 
 
 @in_own_process
+def test_a_list_of_frames_is_normalised_in_no_more_than_its_result(cpu_kernels):
+    frames = [torch.ones(2160, 3840, 3, dtype=torch.uint8).numpy()[..., ::-1] for _ in range(2)]
+    options = {"mean": 0.5, "fill": 114, "fit": "center"}
+    boxes, quads = (
+        [[[-9, -9, 3840, 2160]] * 8] * 2,
+        [[[0, 0, 3840, 9, 3840, 2160, 0, 2160]] * 8] * 2,
+    )
+    assert extra_bytes(lambda: roi_ops.resized_crop(frames, boxes, 640, **options)) < 2 * MB
+    assert extra_bytes(lambda: roi_ops.crop_quads(frames, quads, 640, **options)) < 2 * MB
+
+
+@in_own_process
 def test_a_volumes_taps_do_not_grow_with_its_slices_times_its_rows(cpu_kernels):
     x = torch.ones(1, 1, 2048, 2048, 1, requires_grad=True)
     box = torch.tensor([[0.0, 0, 0, 0, 1, 2048, 2048]], requires_grad=True)

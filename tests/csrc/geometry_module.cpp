@@ -14,8 +14,8 @@ using namespace roi_ops;
 static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
   // Each ratio also stands for a filter.
   const Filter filter{static_cast<Interpolation>(ratio % 3), ratio != 1024, ratio % 2 == 1};
-  const auto axis =
-      make_axis<float>(static_cast<Convention>(convention), a, b, length, cells, ratio, filter);
+  const auto axis = make_axis<float>(static_cast<Convention>(convention), a, b, length, {0, cells},
+                                     ratio, filter);
   std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
   for (int cell = 0; cell < cells; ++cell) {
     result[cell].first = cell_run(axis, cell).count;
@@ -47,7 +47,7 @@ static auto quad_taps(std::array<float, 8> values, std::array<int, 2> lengths, i
                       bool border) {
   const Filter filter{static_cast<Interpolation>(kind), false, border};
   PointBox<float> box{true, {}};
-  box.quad = make_quad<float>(values.data(), lengths.data(), kOneCell, 5, filter);
+  box.quad = make_quad<float>(values.data(), lengths.data(), {{0, 1}, {0, 1}}, 5, filter);
   return taps_and_bounds(box, lengths);
 }
 

@@ -42,6 +42,20 @@ def test_both_passes_stay_on_the_device(op):
     assert ops_on_the_host(lambda: op(x.requires_grad_(), boxes, indices).sum().backward()) == []
 
 
+def test_the_photo_options_stay_on_the_device():
+    images = [torch.empty(3, side, 9, dtype=torch.uint8, device="meta") for side in (5, 7)]
+    rois = torch.empty(3, 5, device="meta")
+    options = {"fill": [1, 2, 3], "mean": [0.1, 0.2, 0.3], "std": 0.5}
+
+    def every_op():
+        roi_ops.resized_crop(images, rois, 2, clip=True, fit="center", **options)
+        roi_ops.fitted_boxes(rois[:, 1:], 2, "center")
+        matrices = roi_ops.affine_from_boxes(rois[:, 1:], 2)
+        roi_ops.crop_affine(images, [matrices, matrices], 2, **options)
+
+    assert ops_on_the_host(every_op) == []
+
+
 def test_masks_stay_on_the_device():
     masks, boxes = torch.empty(3, 5, 5, device="meta"), torch.empty(3, 4, device="meta")
     assert ops_on_the_host(lambda: roi_ops.paste_masks(masks, boxes, 9)) == []

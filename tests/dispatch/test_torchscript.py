@@ -58,6 +58,19 @@ def test_functions_equal_torchvisions(name, size):
             )
 
 
+def test_the_photo_options():
+    frames, boxes = (
+        [torch.full((2, 4, 4), 1.0), torch.full((2, 5, 5), 3.0)],
+        torch.tensor([[0, 0, 4, 2]]),
+    )
+    module = roi_ops.ResizedCrop(2, clip=True, fit="corner", fill=[5, 7], mean=1, std=(1, 2))
+    expected = [[[0, 4], [0, 3]], [[2, 4], [1, 3]]]  # for each image, channel and row
+    crops = reloaded(module)(frames, [boxes, boxes])
+    torch.testing.assert_close(crops[..., 0], torch.tensor(expected).float())
+    crops = reloaded(roi_ops.CropAffine(1, mean=[1, 2]))(frames[1], torch.eye(2, 3)[None])
+    assert crops.flatten().tolist() == [2, 1]
+
+
 class Head(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -22,15 +22,15 @@ inline bool is_warp(const Problem& problem) {
 template <class P>
 class WarpLines {
  public:
-  // Calls visit(warp), for the points in some columns.
+  // Calls visit(warp), for the points in some of the columns that the quad uses.
   template <class Visit>
   void for_each(const Quad<P>& quad, int row, Span columns, Visit visit) {
     const int count = quad.samples * quad.samples;
     for (int n = 0; n < count; ++n) {
-      const QuadLine<P> line(quad, share_of(quad, row, n % quad.samples, quad.rows));
+      const QuadLine<P> line(quad, share_down(quad, row, n % quad.samples));
       Warp<P> warp{};
       warp.line = &line;
-      warp.shares = shares(quad, n / quad.samples) + columns.begin;
+      warp.shares = shares(quad, n / quad.samples) + (columns.begin - quad.used.columns.begin);
       warp.count = columns.end - columns.begin;
       warp.filter = quad.filter;
       warp.map_height = quad.height;
@@ -42,18 +42,21 @@ class WarpLines {
   }
 
  private:
-  // Those of one sample of each cell. They are the same for every box.
+  // Those of one sample of each used cell. Unless they are fitted, all boxes have the same.
   const P* shares(const Quad<P>& quad, int sample) {
-    const int count = quad.columns + kWarpBlock;
-    P* const shares = shares_.get(count);
-    if (sample == sample_) return shares;
-    for (int i = 0; i < count; ++i) shares[i] = share_of(quad, i, sample, quad.columns);
+    const Span used = quad.used.columns;
+    const int cells = used.end - used.begin;
+    P* const shares = shares_.get(cells + kWarpBlock);
+    if (sample == sample_ && cells == cells_) return shares;
+    for (int i = 0; i < cells + kWarpBlock; ++i)
+      shares[i] = share_across(quad, used.begin + i, sample);
     sample_ = sample;
+    cells_ = cells;
     return shares;
   }
 
   Scratch<P> shares_;
-  int sample_ = -1;
+  int sample_ = -1, cells_ = 0;
 };
 
 template <class P>
@@ -64,35 +67,42 @@ class WarpForward {
 
   void write(const Sweep<P>& sweep, const typename Plan<P>::Box& box) {
     const PointBox<P> points = point_box<P>(problem_, box.number, box.place.level);
-    const Quad<P>& quad = points.quad;
-    const int64_t pitch = divide_up(quad.columns, kWarpBlock) * kWarpBlock;
-    const int64_t channels = problem_.crops.channels;
-    const Source source = View::of_entry(problem_.levels[0].map, box.place.image).source();
-    const View out = View::of_entry(problem_.crops, box.number);
-    P* const lines = lines_.get(channels * pitch);
-    for_each_in_part(
-        /*items=*/1, quad.rows, sweep.part, sweep.parts, [&](int64_t, int64_t top, int64_t end) {
-          for (int row = static_cast<int>(top); row < end; ++row) {
-            bool has_no_nan = true;
-            warps_.for_each(quad, row, {0, quad.columns}, [&](const Warp<P>& warp) {
-              has_no_nan = toolkit_.map.warp(source, warp, lines, pitch);
-            });
-            if (!has_no_nan) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
-            convert_tile(problem_, lines, channels * pitch);
-            for (int64_t channel = 0; channel < channels; ++channel) {
-              void* const to = View::of_channel(problem_.crops, box.number, channel).at(row, 0);
-              toolkit_.crops.store_line(lines + channel * pitch,
-                                        strip_of_elements(to, quad.columns, out.column_stride));
-            }
-          }
-        });
+    const auto write_rows = [&](int64_t, int64_t top, int64_t end) {
+      for (int row = static_cast<int>(top); row < end; ++row) write_row(box, points, row);
+    };
+    for_each_in_part(/*items=*/1, problem_.crops.side[kHeight], sweep.part, sweep.parts,
+                     write_rows);
   }
 
  private:
+  void write_row(const typename Plan<P>::Box& box, const PointBox<P>& points, int row) {
+    const int width = problem_.crops.side[kWidth];
+    const int64_t pitch = width + kWarpBlock, channels = problem_.crops.channels;
+    P* const lines = lines_.get(channels * pitch);
+    const FittedCells& used = points.quad.used;
+    const Span columns = used.rows.holds(row) ? used.columns : Span{};
+    if (!columns.empty()) {
+      const Source source = View::of_entry(problem_.levels[0].map, box.place.image).source();
+      bool has_no_nan = true;
+      warps_.for_each(points.quad, row, columns, [&](const Warp<P>& warp) {
+        has_no_nan = toolkit_.map.warp(source, warp, lines + columns.begin, pitch);
+      });
+      if (!has_no_nan) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
+    }
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      P* const line = lines + channel * pitch;
+      std::fill(line, line + columns.begin, P(0));
+      std::fill(line + columns.end, line + width, P(0));
+      convert_tile(problem_, line, width);
+      const View out = View::of_channel(problem_.crops, box.number, channel);
+      toolkit_.crops.store_line(line, strip_of_elements(out.at(row, 0), width, out.column_stride));
+    }
+  }
+
   // The kernel gives up on points near the border, which then take the general way.
   void redo_nans(const PointBox<P>& box, const Rect& footprint, const Source& source, int row,
                  P* lines, int64_t pitch) const {
-    for (int column = 0; column < box.quad.columns; ++column) {
+    for (int column = box.quad.used.columns.begin; column < box.quad.used.columns.end; ++column) {
       P* const cell = lines + column;
       bool has_nan = false;
       for (int channel = 0; channel < source.channels; ++channel)
@@ -131,7 +141,8 @@ void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, int64_t box,
           [&](const Warp<P>& warp) { toolkit.on_tiles.spread_warp(values, warp, sink); });
     }
   };
-  for_cells_that_reach(points, slice.cells, sink.window, /*most_rows=*/4,
+  const Rect used = rect_of(points.quad.used.rows, points.quad.used.columns);
+  for_cells_that_reach(points, used, sink.window, /*most_rows=*/4,
                        /*most_columns=*/kWarpBlock, visit);
 }
 

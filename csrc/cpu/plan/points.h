@@ -11,7 +11,7 @@ template <class P>
 Footprint point_footprint(const Problem& problem, int64_t box, int level) {
   const PointBox<P> points = point_box<P>(problem, box, level);
   const Span rows = span_of(points, Along::Height), columns = span_of(points, Along::Width);
-  const Rect rect{rows.begin, rows.end, columns.begin, columns.end};
+  const Rect rect = rect_of(rows, columns);
   const double taps = taps_per_cell(points) * area_of(whole(problem.crops));
   Footprint footprint{};
   footprint.rect = rect;
@@ -54,7 +54,7 @@ void for_cells_that_reach(const PointBox<P>& box, Rect cells, const Rect& pixels
                           int most_columns, Visit& visit) {
   const Span rows = span_of(box, Along::Height, rows_of(cells), columns_of(cells));
   const Span columns = span_of(box, Along::Width, rows_of(cells), columns_of(cells));
-  if (!overlap({rows.begin, rows.end, columns.begin, columns.end}, pixels)) return;
+  if (!overlap(rect_of(rows, columns), pixels)) return;
   if (height_of(cells) <= most_rows && width_of(cells) <= most_columns) return visit(cells);
   Rect rest = cells;
   if (height_of(cells) * most_columns > width_of(cells) * most_rows) {

@@ -28,6 +28,10 @@ inline Span columns_of(const Rect& rect) {
   return {static_cast<int>(rect.left), static_cast<int>(rect.right)};
 }
 
+inline Rect rect_of(Span rows, Span columns) {
+  return {rows.begin, rows.end, columns.begin, columns.end};
+}
+
 inline bool overlap(const Rect& a, const Rect& b) {
   return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
 }

@@ -38,6 +38,17 @@ struct Count {
   static constexpr int value = N;
 };
 
+// Calls visit(Count<channels>), for a photo's 1 to 4.
+template <class Visit>
+ROI_INLINE void with_channel_count(int channels, Visit visit) {
+  switch (channels) {
+    case 1: return visit(Count<1>{});
+    case 2: return visit(Count<2>{});
+    case 3: return visit(Count<3>{});
+    default: return visit(Count<4>{});
+  }
+}
+
 template <class P, int N>
 struct Bundle {
   using V = Vec<P>;

@@ -44,6 +44,7 @@ constexpr InstructionSet kKernels = {
      spread_to_numbers<double>,
      spread_columns<double>,
      spread_warp<double>,
-     add_line<double>}};
+     add_line<double>},
+    kByteKernels};
 
 }  // namespace roi_ops::cpu::ROI_ISA

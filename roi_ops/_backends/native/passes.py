@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._core.call import Call
 from ..._core.tensors import zeroed_sums
-from .status import DONE, exception_for, read_text
+from .status import DONE, UNSUITED, exception_for, read_text
 
 
 class _NativeBackend:
@@ -25,10 +25,17 @@ class _NativeBackend:
 
     def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
         status = op(maps, crops, *call.boxes, *self._values_of(call.options), *own)
-        if status >= 0:
-            raise call.boxes.fault(status, maps)
         if status != DONE:
-            raise exception_for(status, getattr(self._ops, self._last_error))
+            raise self._exception(
+                status, call, batch_size=maps[0].shape[0] if maps else 0, level_count=len(maps)
+            )
+
+    def _exception(
+        self, status: int, call: Call, *, batch_size: int, level_count: int
+    ) -> Exception:
+        if status >= 0:
+            return call.boxes.fault(status, batch_size=batch_size, level_count=level_count)
+        return exception_for(status, getattr(self._ops, self._last_error))
 
     def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
         self._run(self._forward, call, call.operands, crops, winners, call.this_pass.linear)
@@ -44,6 +51,26 @@ class CpuBackend(_NativeBackend):
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
         self._run(self._ops.spread.default, call, into, crops, winners)
+
+    def crop_photos(
+        self,
+        call: Call,
+        crops: Tensor,
+        *,
+        are_reversed: Sequence[bool],
+        clip: bool,
+        fill: Sequence[int],
+        factors: Sequence[float],
+        offsets: Sequence[float],
+    ) -> bool:
+        """From the batches of bytes in `call.operands`, in fixed point. False if unsuited."""
+        images, options = call.operands, self._values_of(call.options)
+        status = self._ops.crop_photos.default(
+            images, crops, *call.boxes, *options, are_reversed, clip, fill, factors, offsets
+        )
+        if status not in (DONE, UNSUITED):
+            raise self._exception(status, call, batch_size=sum(map(len, images)), level_count=1)
+        return status == DONE
 
 
 class CudaBackend(_NativeBackend):

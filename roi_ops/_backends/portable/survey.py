@@ -71,7 +71,8 @@ def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
     in_range = (images >= 0) & (images < batch) & (levels >= 0) & (levels < len(maps))
     bad = (images != -1) & ~in_range
     if bad.any():
-        raise Boxes(boxes.coordinates, boxes.indices, boxes.levels).fault(int(bad.argmax()), maps)
+        given = Boxes(boxes.coordinates, boxes.indices, boxes.levels)
+        raise given.fault(int(bad.argmax()), batch_size=batch, level_count=len(maps))
 
     if kind.has_runs(options):
         first, last, counts = np.split(host[:, 3:], 3, 1)

@@ -43,6 +43,8 @@ FAULTS = {
     "unknown convention": {"convention": 99},
     "negative mode": {"mode": -1},
     "unknown interpolation": {"interpolation": 3},
+    "unknown fit": {"convention": Convention.RESIZED, "fit": 3},
+    "fit of an align": {"fit": 1},
     "ratio too large": {"sampling_ratio": 2**32 + 1},
     "rotated with four columns": {"convention": Convention.ROTATED},
     "maximum of a crop": {"convention": Convention.CROP, "mode": Mode.MAX},
@@ -71,6 +73,18 @@ PASSES = {
     "box_gradient": (
         {"result": torch.ones(3, 4)},
         [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
+    ),
+    "crop_photos": (
+        {
+            "maps": [torch.ones(2, 4, 20, 20).byte()],
+            "convention": Convention.RESIZED,
+            "reversed": [0],
+            "clip": False,
+            "fill_levels": [0] * 4,
+            "factors": [1.0] * 4,
+            "offsets": [0.0] * 4,
+        },
+        [],  # in test_fixed_point.py
     ),
     "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),
     "spread_atomically": (
@@ -102,6 +116,7 @@ def call(name, changes, namespace="_roi_ops_native"):
         "interpolation": 0,
         "antialias": False,
         "border": False,
+        "fit": 0,
     }
     arguments |= PASSES[name][0] | changes
     return getattr(getattr(torch.ops, namespace), name)(arguments.pop("maps"), **arguments)

@@ -1,0 +1,65 @@
+// Straightens a quad of a photo in 16-bit integers, with one bilinear sample in a cell.
+//
+// It is chosen for bytes whose crops are bytes too, or are normalised; see photos.cpp. One load
+// then has every channel of two neighbouring pixels, and one multiplication weighs both.
+#pragma once
+
+#include "cpu/paths/byte_planes.h"
+#include "cpu/paths/byte_writer.h"
+
+namespace roi_ops::cpu {
+
+class ByteWarp {
+ public:
+  ByteWarp(const Photos& photos, const ByteKernels& kernels, ByteWriter& writer)
+      : photos_(photos), kernels_(kernels), writer_(writer) {}
+
+  // `cells` lie within those that the quad uses.
+  void write(int64_t box, const BytePlanes& planes, const Quad<float>& quad, const Rect& cells) {
+    const Span rows = rows_of(cells), columns = columns_of(cells);
+    for (int left = columns.begin; left < columns.end; left += kMostPoints) {
+      BytePoints points{};
+      points.count = std::min(kMostPoints, columns.end - left);
+      points.shares = shares_;
+      points.border = quad.filter.border;
+      for (int i = 0; i < pitch_for(points.count); ++i)  // the spare ones repeat the last
+        shares_[i] = share_across(quad, left + std::min(i, points.count - 1), /*sample=*/0);
+      for (int row = rows.begin; row < rows.end; ++row) {
+        const QuadLine<float> line(quad, share_down(quad, row, /*sample=*/0));
+        points.line = &line;
+        for (int plane = 0; plane < planes.count(); ++plane) sample(planes, plane, points);
+        store(box, row, left, points.count);
+      }
+    }
+  }
+
+ private:
+  void sample(const BytePlanes& planes, int number, const BytePoints& points) {
+    const BytePlane plane = planes.at(number);
+    int32_t fill[kMostPhotoChannels];
+    int16_t* lines[kMostPhotoChannels];
+    for (int channel = 0; channel < plane.channels; ++channel) {
+      const int destination = planes.destination_of(number, channel);
+      fill[channel] = photos_.fill[destination];
+      lines[channel] = by_channel_ + destination * kMostPoints;
+    }
+    kernels_.warp(plane, points, fill, lines);
+  }
+
+  void store(int64_t box, int row, int left, int count) {
+    const int together = writer_.channels_in_a_line();
+    if (together > 1) kernels_.interleave(by_channel_, kMostPoints, together, count, by_cell_);
+    for (int line = 0; line < writer_.lines_of_a_row(); ++line) {
+      const int16_t* const values = together > 1 ? by_cell_ : by_channel_ + line * kMostPoints;
+      writer_.write(box, row, left, count, line, values);
+    }
+  }
+
+  const Photos& photos_;
+  const ByteKernels& kernels_;
+  ByteWriter& writer_;
+  float shares_[kMostPoints];
+  int16_t by_channel_[ByteWriter::kLongestLine] = {}, by_cell_[ByteWriter::kLongestLine] = {};
+};
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,83 @@
+// The last step of the fixed-point paths: it rounds or normalises values as it stores them.
+//
+// Doing that here, a line at a time, spares a second pass over the crops.
+#pragma once
+
+#include "cpu/photos.h"
+#include "cpu/plan/views.h"
+
+namespace roi_ops::cpu {
+
+// A line has the values of up to kMostPoints cells of a row, in the order of the crops' memory: all
+// the channels in turn for each cell, or else one channel. The latter makes a line for each.
+class ByteWriter {
+ public:
+  static constexpr int kLongestLine = kMostPoints * kMostPhotoChannels;
+
+  static bool suits(const Array& crops) {
+    return crops.stride[kWidth] == (alternates(crops) ? crops.channels : 1);
+  }
+
+  ByteWriter(const Problem& problem, const Photos& photos, const InstructionSet& kernels)
+      : crops_(problem.crops),
+        kernels_(kernels.bytes),
+        on_floats_(kernels.single.of[static_cast<int>(crops_.dtype)]),
+        together_(alternates(crops_) ? static_cast<int>(crops_.channels) : 1) {
+    const int length = std::min(crops_.side[kWidth], kMostPoints) * together_;
+    for (int line = 0; line < lines_of_a_row(); ++line) {
+      for (int i = 0; i < length; ++i) {
+        const int channel = line + i % together_, at = line * kMostPoints + i;
+        factors_[at] = photos.factor[channel] / (1 << kLevelBits);
+        offsets_[at] = photos.offset[channel];
+        fills_[at] = static_cast<int16_t>(photos.fill[channel] << kLevelBits);
+      }
+    }
+  }
+
+  int channels_in_a_line() const { return together_; }
+  int lines_of_a_row() const { return static_cast<int>(crops_.channels) / together_; }
+
+  void write(int64_t box, int64_t row, int64_t left, int cells, int line, const int16_t* values) {
+    const int64_t at = box * crops_.count_stride + line * crops_.channel_stride +
+                       row * crops_.stride[kHeight] + left * together_;
+    void* const to = static_cast<char*>(crops_.data) + at * element_size(crops_.dtype);
+    const int count = cells * together_;
+    if (crops_.dtype == Dtype::UInt8)
+      return kernels_.store_bytes(values, count, static_cast<uint8_t*>(to));
+    const bool is_float32 = crops_.dtype == Dtype::Float32;
+    kernels_.store_scaled(values, count, factors_ + line * kMostPoints,
+                          offsets_ + line * kMostPoints,
+                          is_float32 ? static_cast<float*>(to) : wide_);
+    if (!is_float32) on_floats_.store_line(wide_, strip_of_elements(to, count, /*stride=*/1));
+  }
+
+  void write_fill(int64_t box, const Rect& cells) {
+    for (int line = 0; line < lines_of_a_row(); ++line) {
+      for (int64_t row = cells.top; row < cells.bottom; ++row) {
+        for (int64_t left = cells.left; left < cells.right; left += kMostPoints) {
+          const int count = static_cast<int>(std::min<int64_t>(cells.right - left, kMostPoints));
+          write(box, row, left, count, line, fills_ + line * kMostPoints);
+        }
+      }
+    }
+  }
+
+  void write_nan(int64_t box, const Rect& cells) const {
+    fill(on_floats_, kNan, View::of_entry(crops_, box), cells);
+  }
+
+ private:
+  static bool alternates(const Array& crops) {
+    return crops.channel_stride == 1 && crops.stride[kWidth] == crops.channels;
+  }
+
+  const Array& crops_;
+  const ByteKernels& kernels_;
+  const TensorKernels<float>& on_floats_;
+  const int together_;
+  // For each element of each line.
+  float factors_[kLongestLine], offsets_[kLongestLine], wide_[kLongestLine];
+  int16_t fills_[kLongestLine] = {};
+};
+
+}  // namespace roi_ops::cpu

@@ -1,0 +1,111 @@
+// The kernel that samples bytes along a line through a quad, in fixed point.
+//
+// It first places all the points, in loops that the compiler vectorises, and then blends them.
+#pragma once
+
+#include "cpu/simd/bundle.h"
+#include "cpu/simd/shorts.h"
+#include "geometry/quad.h"
+
+namespace roi_ops::cpu::ROI_ISA {
+
+ROI_INLINE int32_t as_point_weight(float weight) {
+  return static_cast<int32_t>(weight * (1 << kPointBits) + 0.5f);
+}
+
+// From the shares that the lower row, the right column and all four have in a point.
+ROI_INLINE void set_weights(Squares& squares, int i, float lower, float right, float lower_right,
+                            int32_t all) {
+  const int32_t lower_right_weight = as_point_weight(lower_right);
+  const int32_t upper_right_weight = as_point_weight(right) - lower_right_weight;
+  const int32_t lower_weight = as_point_weight(lower);
+  squares.upper[i] = pair_of(all - lower_weight - upper_right_weight, upper_right_weight);
+  squares.lower[i] = pair_of(lower_weight - lower_right_weight, lower_right_weight);
+}
+
+// For points that all lie well inside the image.
+ROI_INLINE void place_inside(const BytePlane plane, const QuadLine<float> line, const float* shares,
+                             int count, Squares& squares) {
+  const int32_t row_stride = static_cast<int32_t>(plane.row_stride);
+  for (int i = 0; i < count; ++i) {
+    float y, x;
+    line.position(shares[i], y, x);
+    const int32_t row = static_cast<int32_t>(y), column = static_cast<int32_t>(x);
+    const float down = y - static_cast<float>(row), across = x - static_cast<float>(column);
+    squares.offset[i] = row * row_stride + column * plane.pixel_stride;
+    set_weights(squares, i, down, across, down * across, 1 << kPointBits);
+  }
+}
+
+// The two pixels of one axis that are nearest to a position, and their weights. Both may be 0.
+struct NearestTwo {
+  int32_t first;
+  float of_second, of_both;
+
+  ROI_INLINE NearestTwo(float position, int length, float margin) {
+    const float p = clamped(position, -margin, static_cast<float>(length - 1) + margin);
+    first = static_cast<int32_t>(clamped(p, 0.f, static_cast<float>(length - 2)));
+    const float beyond_first = p - static_cast<float>(first);
+    of_second = clamped(1 - fabs(beyond_first - 1), 0.f, 1.f);
+    of_both = of_second + clamped(1 - fabs(beyond_first), 0.f, 1.f);
+  }
+};
+
+ROI_INLINE void place_anywhere(const BytePlane plane, const QuadLine<float> line,
+                               const float* shares, int count, bool border, Squares& squares) {
+  const int32_t row_stride = static_cast<int32_t>(plane.row_stride);
+  const float margin = border ? 0.f : 1.f;
+  for (int i = 0; i < count; ++i) {
+    float y, x;
+    line.position(shares[i], y, x);
+    const NearestTwo rows(y, plane.height, margin), columns(x, plane.width, margin);
+    const int32_t all = as_point_weight(rows.of_both * columns.of_both);
+    squares.offset[i] = rows.first * row_stride + columns.first * plane.pixel_stride;
+    squares.missing[i] = (1 << kPointBits) - all;
+    set_weights(squares, i, rows.of_second * columns.of_both, rows.of_both * columns.of_second,
+                rows.of_second * columns.of_second, all);
+  }
+}
+
+// Then so is every point between two that are. `slack` covers the rounding of those.
+ROI_INLINE bool is_inside(const BytePlane& plane, const QuadLine<float>& line, float share) {
+  const float slack = 1e-5f * (fabs(line.origin_y) + fabs(line.origin_x) +
+                               static_cast<float>(plane.height + plane.width));
+  float y, x;
+  line.position(share, y, x);
+  return y > slack && y < static_cast<float>(plane.height - 1) - slack && x > slack &&
+         x < static_cast<float>(plane.width - 1) - slack;
+}
+
+inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
+                       int16_t* const* lines) {
+  const QuadLine<float>& line = *points.line;
+  const int count = (points.count + 7) / 8 * 8;
+  Squares squares;
+  const bool inside =
+      is_inside(plane, line, points.shares[0]) && is_inside(plane, line, points.shares[count - 1]);
+  if (inside) {
+    place_inside(plane, line, points.shares, count, squares);
+  } else {
+    place_anywhere(plane, line, points.shares, count, points.border, squares);
+  }
+  bool has_fill = false;
+  for (int channel = 0; channel < plane.channels; ++channel) has_fill |= fill[channel] && !inside;
+
+  // Near the image's last byte, a vector's load would go beyond it.
+  int32_t furthest = 0;
+  for (int i = 0; i < count; ++i)
+    furthest = squares.offset[i] > furthest ? squares.offset[i] : furthest;
+  const int64_t in_a_row = int64_t{plane.width - 1} * plane.pixel_stride + plane.channels;
+  if (furthest + 8 > (plane.height - 2) * plane.row_stride + in_a_row) {
+    for (int i = 0; i < count; ++i) blend_square(plane, squares, i, has_fill, fill, lines);
+    return;
+  }
+  with_channel_count(plane.channels, [&](auto channels) {
+    constexpr int kChannels = decltype(channels)::value;
+    if (has_fill) return blend_squares<kChannels, true>(plane, squares, count, fill, lines);
+    blend_squares<kChannels, false>(plane, squares, count, fill, lines);
+  });
+}
+
+}  // namespace roi_ops::cpu::ROI_ISA

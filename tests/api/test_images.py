@@ -1,0 +1,185 @@
+"""The forms in which a photo op takes its images."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+import roi_ops
+from roi_ops._api import images
+
+from ..backends.test_photo_options import expected_of
+from ..backends.test_photos import BOXES, photo
+from ..helpers import assert_matches
+
+SIZE = 5, 6
+# The first takes the fused call on the CPU, and the second the steps.
+either_way = pytest.mark.parametrize(
+    ("options", "allowed"),
+    [({"std": 1 / 255, "fill": [1, 2, 3], "clip": True}, 0.25), ({"fill": [1, 2, 3]}, 255e-5)],
+    ids=["normalised", "plain"],
+)
+
+
+def as_array(image):
+    return image.permute(1, 2, 0).contiguous().numpy()
+
+
+def read_only(array):
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
+IN_PLACE = {
+    "plain": lambda array: array,
+    "read_only": read_only,
+    "bgr": lambda array: read_only(array[..., ::-1])[..., ::-1],
+    "fortran": np.asfortranarray,
+    "part": lambda array: np.pad(array, 2)[2:-2, 2:-2, 2:-2],
+}
+COPIED = {
+    "upside_down": lambda array: array[::-1].copy()[::-1],
+    "mirrored_bgr": lambda array: array[:, ::-1, ::-1].copy()[:, ::-1, ::-1],
+}
+
+
+@either_way
+@pytest.mark.filterwarnings("error:::roi_ops.*")
+@pytest.mark.parametrize("form", [*IN_PLACE, *COPIED])
+def test_arrays(form, options, allowed):
+    image = photo()
+    array, expected = (
+        (IN_PLACE | COPIED)[form](as_array(image)),
+        expected_of(image, BOXES, SIZE, **options),
+    )
+    assert (roi_ops.resized_crop(array, BOXES, SIZE, **options) - expected).abs().max() <= allowed
+    crops = roi_ops.resized_crop(array[None], [BOXES], SIZE, **options)
+    assert crops.is_contiguous() and (crops - expected).abs().max() <= allowed
+    (part,) = images.read_images(array).parts
+    assert np.shares_memory(part.numpy(), array) == (form in IN_PLACE)
+
+
+@pytest.mark.parametrize("dtype", ["bool", ">u2", "<u2", "int16", "int32", "float16", "float64"])
+def test_gray_and_reversed_arrays_of_any_dtype(dtype):
+    array = as_array(photo()).astype(dtype)
+    image = torch.from_numpy(array.astype(float)).permute(2, 0, 1)
+    whole, size = [[0, 0, 53, 41]], (41, 53)
+    assert torch.equal(roi_ops.resized_crop(array[..., 0], whole, size)[0].double(), image[:1])
+    crops = roi_ops.resized_crop(array[..., ::-1], whole, size, dtype=torch.uint16)
+    assert torch.equal(crops[0].double(), image.flip(0))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "I;16", "F"])
+def test_pil_images(mode):
+    pictures = pytest.importorskip("PIL.Image")
+    values = photo(len(mode) if "RGB" in mode else 1)
+    array = (
+        as_array(values).squeeze().astype({"I;16": np.uint16, "F": np.float32}.get(mode, np.uint8))
+    )
+    picture = pictures.fromarray(array)
+    assert picture.mode == mode
+    assert_matches(roi_ops.resized_crop(picture, BOXES, SIZE), expected_of(values, BOXES, SIZE))
+
+
+@pytest.mark.parametrize("mode", ["P", "1", "CMYK"])
+def test_pil_modes_that_are_not_colours(mode):
+    picture = pytest.importorskip("PIL.Image").new(mode, (9, 9))
+    with pytest.raises(ValueError, match=rf'image has mode {mode}, .*\.convert\("RGB"\)'):
+        roi_ops.resized_crop(picture, BOXES, SIZE)
+
+
+def a_list_and_its_boxes():
+    originals = [photo(sides=sides) for sides in ((41, 53), (20, 30), (30, 17), (60, 40))]
+    given = [originals[0], as_array(originals[1]), IN_PLACE["bgr"](as_array(originals[2]))]
+    given += [pytest.importorskip("PIL.Image").fromarray(as_array(originals[3]))]
+    return originals, given, [BOXES[:2], [], BOXES[2:], np.array(BOXES[:1])]
+
+
+@either_way
+@pytest.mark.backends("cpu", "portable")
+def test_a_list_of_any_kinds_and_sizes(backend, options, allowed):
+    originals, given, tables = a_list_and_its_boxes()
+    pairs = [(number, box) for number, table in enumerate(tables) for box in table]
+    expected = torch.cat([expected_of(originals[n], [box], SIZE, **options) for n, box in pairs])
+    assert (roi_ops.resized_crop(given, tables, SIZE, **options) - expected).abs().max() <= allowed
+
+    rois = torch.tensor([[number, *box] for number, box in pairs] + [[-1, 1, 1, 5, 5]])
+    expected = torch.cat([expected, torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1).expand(1, 3, *SIZE)])
+    order = torch.randperm(len(rois))
+    crops = roi_ops.resized_crop(tuple(given), rois[order], SIZE, **options)
+    assert (crops - expected[order]).abs().max() <= allowed
+    assert roi_ops.resized_crop(given, [], SIZE, **options).shape == (0, 3, *SIZE)
+
+
+@either_way
+def test_a_list_of_a_thousand(options, allowed):
+    frames = [np.full((9 + i % 5, 20, 3), i % 256, np.uint8) for i in range(1000)]
+    rois = [[999 - i, 1, 1, 8, 8] for i in range(1000)]
+    levels = roi_ops.resized_crop(frames, rois, 1, **options)[:, 0].flatten()
+    assert_matches(levels, torch.arange(999, -1, -1) % 256)
+
+
+@either_way
+def test_a_bad_index_into_a_list_names_its_size(options, allowed):
+    _, given, tables = a_list_and_its_boxes()
+    for boxes in [*tables, BOXES], [[0, *BOXES[0]]] * 6 + [[4, *BOXES[0]]]:
+        with pytest.raises(IndexError, match="box 6 has index 4, but the batch size is 4"):
+            roi_ops.resized_crop(given, boxes, SIZE, **options)
+    with pytest.raises(ValueError, match=r"box 0 has index 1\.5, expected a whole number"):
+        roi_ops.resized_crop(given, [[1.5, *BOXES[0]]], SIZE, **options)
+
+
+def test_every_image_of_a_list_gets_its_gradient(backend):
+    leaves = [torch.rand(1, 4, side, device=backend.device).requires_grad_() for side in (4, 5, 6)]
+    rois = torch.tensor(
+        [[1.0, 0, 0, 5, 4], [0, 0, 0, 4, 4], [1, 0, 0, 5, 4]], device=backend.device
+    )
+    for boxes in rois, [rois[1:2, 1:], rois[::2, 1:]]:
+        gradients = torch.autograd.grad(roi_ops.resized_crop(leaves, boxes, 1).sum(), leaves)
+        assert_matches(torch.stack([each.sum() for each in gradients]), torch.tensor([1, 2, 0]))
+
+
+def test_where_the_indices_cannot_be_read_a_bad_one_is_still_refused():
+    class Watched(torch.Tensor):
+        pass
+
+    frames, box = [torch.full((1, 4, 4), level) for level in (1.0, 2.0, 3.0)], [0, 0, 4, 4]
+    rois = torch.tensor([[2.0, *box], [-1, *box], [0, *box], [1, *box]]).as_subclass(Watched)
+    assert roi_ops.resized_crop(frames, rois, 1, fill=9).flatten().tolist() == [3, 9, 1, 2]
+    with pytest.raises(IndexError, match="box 0 has index 3"):
+        roi_ops.resized_crop(frames, rois + torch.tensor([1, 0, 0, 0, 0]), 1)
+
+
+@pytest.mark.parametrize(
+    ("image", "error", "message"),
+    [
+        ("photo.jpg", TypeError, "image is a str, expected a tensor, a numpy array or a PIL image"),
+        ([], ValueError, "image is an empty list"),
+        (np.zeros(5), ValueError, r"image has shape \[5\], expected \[H, W\], \[H, W, C\] or"),
+        (np.zeros((5, 5), object), ValueError, "image has dtype object"),
+        (np.zeros((5, 5), np.uint32), ValueError, "image has dtype torch.uint32"),
+        (torch.zeros(5, 5), ValueError, r"expected \[N, C, H, W\] or \[C, H, W\]"),
+        ([photo(), photo()[None]], ValueError, r"image\[1\] has shape .* expected a single image"),
+        ([photo(), photo(1)], ValueError, r"image\[1\] has .* the channels, dtype and device"),
+        ([photo(), photo().float()], ValueError, r"image\[1\] has .*float32"),
+        ([photo(), photo()[:, :0]], ValueError, r"image\[1\] has shape .* not empty"),
+    ],
+)
+def test_what_is_no_image(image, error, message):
+    boxes = [BOXES, BOXES] if isinstance(image, list) else BOXES
+    with pytest.raises(error, match=message):
+        roi_ops.resized_crop(image, boxes, SIZE)
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (48, 64, 1), (2, 32, 40, 4)], ids=str)
+def test_a_tensor_in_numpys_order_warns_before_any_work(shape):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", r"image has shape .*\.permute.* numpy", module=__name__)
+        with pytest.raises(UserWarning):
+            roi_ops.resized_crop(torch.zeros(shape), "no boxes", 30_000)
+
+
+@pytest.mark.filterwarnings("error:image has shape")
+@pytest.mark.parametrize("shape", [(31, 32, 3), (32, 31, 3), (32, 32, 2), (32, 32, 5)], ids=str)
+def test_other_shapes_do_not_warn(shape):
+    assert roi_ops.resized_crop(torch.zeros(shape), BOXES, 1).shape[1] == shape[0]
