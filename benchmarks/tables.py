@@ -8,6 +8,7 @@ import torch
 from . import measure, reports
 from .growth import growth
 from .models import models
+from .photos import photos
 from .portable import portable
 from .replays import replays
 from .sweep import sweep
@@ -22,6 +23,7 @@ TABLES = {
         sweep,
         growth,
         models,
+        photos,
         portable,
     )
 }

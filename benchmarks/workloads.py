@@ -217,7 +217,7 @@ def precise(shape: Sequence[int]) -> Workload:
     )
 
 
-def _photo(shape: Sequence[int]) -> Tensor:
+def random_photo(shape: Sequence[int]) -> Tensor:
     """Bytes in HWC memory. Smooth and mid-range: Pillow's bicubic clips between its passes."""
     coarse = drawn(torch.rand, *shape[:2], *(side // 4 for side in shape[2:]))
     photo = functional.interpolate(coarse, tuple(shape[2:]), mode="bilinear") * 160 + 48
@@ -225,7 +225,7 @@ def _photo(shape: Sequence[int]) -> Tensor:
 
 
 def photos(interpolation: str, shape: Sequence[int]) -> Workload:
-    x, rois = _photo(shape), random_rois(64, (100, 900), 1, shape[2:]).round()
+    x, rois = random_photo(shape), random_rois(64, (100, 900), 1, shape[2:]).round()
     ours = partial(roi_ops.resized_crop, output_size=224, interpolation=interpolation)
     boxes = rois[:, 1:].int()
     return Workload(
@@ -241,16 +241,21 @@ def photos(interpolation: str, shape: Sequence[int]) -> Workload:
     )
 
 
-def text_lines(shape: Sequence[int]) -> Workload:
-    x, size, count = _photo(shape), (48, 320), 200
+def random_lines(count: int, image: Sequence[int]) -> Tensor:
+    """[count, 4, 2]: tilted lines of text, inside the image."""
     half = torch.cat([drawn(_uniform, count, 50, 400), drawn(_uniform, count, 10, 30)], 1)
     tilt = drawn(_uniform, count, -0.2, 0.2)
     u, v = (half[:, None] * torch.tensor([[-1, -1], [1, -1], [1, 1], [-1, 1]])).unbind(2)
     quads = torch.stack([u * tilt.cos() - v * tilt.sin(), u * tilt.sin() + v * tilt.cos()], 2)
     quads += drawn(torch.rand, count, 4, 2) * 4  # perspective
     low, high = quads.amin(1), quads.amax(1)
-    room = torch.tensor(shape[:1:-1]) - (high - low)
-    quads += (drawn(torch.rand, count, 2) * room - low)[:, None]
+    room = torch.tensor(image[::-1]) - (high - low)
+    return quads + (drawn(torch.rand, count, 2) * room - low)[:, None]
+
+
+def text_lines(shape: Sequence[int]) -> Workload:
+    x, size = random_photo(shape), (48, 320)
+    quads = random_lines(200, shape[2:])
     return Workload(
         [x],
         lambda x: roi_ops.crop_quads(x[0], quads, size, dtype=torch.uint8),
