@@ -1,57 +1,49 @@
-"""From a photo and a detector's boxes to a classifier's batch, with a picture of aliasing.
+"""From a photograph and a detector's boxes to a classifier's batch, in one call.
 
-Needs Pillow. Usage: python examples/crops_for_a_classifier.py photo.jpg picture.png
+Needs Pillow. Usage: python examples/crops_for_a_classifier.py picture.jpg
+
+The photograph, of Eileen Collins, is by NASA and in the public domain. It came from scikit-image.
 """
 
 import sys
+from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
 from roi_ops import resized_crop
 
-SIDE = 96
-# x1, y1, x2, y2 as shares of the photo. A detector would give these.
-BOXES = torch.tensor([[0.0, 0, 1, 1], [0.05, 0.3, 0.75, 1], [0.45, 0.02, 0.95, 0.52]])
-MEAN, STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None] * 255
+PHOTOGRAPH = Path(__file__).with_name("astronaut.jpg")
+# x1, y1, x2, y2 in pixels. The last one overhangs the photograph, as a detector's boxes often do.
+BOXES = [(150, 20, 300, 200), (350, 0, 470, 290), (270, 335, 530, 540)]
+SIDE = 224
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def classifier_batch(image: Tensor, boxes: Tensor) -> Tensor:
-    """The photo's bytes are read where they lie; only the crops are floats."""
-    return (resized_crop(image, boxes, SIDE) - MEAN) / STD
+def classifier_batch(photo: Image.Image) -> Tensor:
+    return resized_crop(photo, BOXES, SIDE, clip=True, fit="center", fill=114, mean=MEAN, std=STD)
 
 
-def draw(photo: Image.Image, image: Tensor, boxes: Tensor) -> Image.Image:
-    """The photo, then its crops without antialiasing above those with it, enlarged."""
-    tile, gap = 2 * SIDE, 4
-    height = 2 * tile + gap
-    width = height * photo.width // photo.height
-    sheet = Image.new("RGB", (width + len(boxes) * (tile + gap), height), "white")
-    sheet.paste(photo.resize((width, height)))
-    pen = ImageDraw.Draw(sheet)
-    for box in (boxes * (height - 1) / photo.height).tolist():
-        pen.rectangle(box, outline="yellow", width=2)
-    for row, antialias in enumerate((False, True)):
-        crops = resized_crop(image, boxes, SIDE, antialias=antialias, dtype=torch.uint8)
-        for column, crop in enumerate(crops.permute(0, 2, 3, 1).numpy()):
-            corner = width + gap + column * (tile + gap), row * (tile + gap)
-            sheet.paste(
-                Image.fromarray(crop).resize((tile, tile), Image.Resampling.NEAREST), corner
-            )
-        label = width + 2 * gap, row * (tile + gap) + gap
-        pen.text(label, f"{antialias=}", "white", font_size=16, stroke_width=2, stroke_fill="black")
+def draw(photo: Image.Image, batch: Tensor) -> Image.Image:
+    """The photograph with its boxes, and beside it the batch, turned back into colours."""
+    marked = photo.copy()
+    for box in BOXES:
+        ImageDraw.Draw(marked).rectangle(box, outline="yellow", width=4)
+    colours = (batch.permute(0, 2, 3, 1) * torch.tensor(STD) + torch.tensor(MEAN)) * 255
+    tiles = [marked.resize((SIDE, SIDE)), *map(Image.fromarray, colours.round().byte().numpy())]
+    pitch = SIDE + 4
+    sheet = Image.new("RGB", (len(tiles) * pitch, SIDE), "white")
+    for place, tile in enumerate(tiles):
+        sheet.paste(tile, (place * pitch, 0))
     return sheet
 
 
 def main() -> None:
-    photo = Image.open(sys.argv[1]).convert("RGB")
-    image = torch.from_numpy(np.array(photo)).permute(2, 0, 1)
-    boxes = (BOXES * torch.tensor(photo.size * 2)).round()
-    batch = classifier_batch(image, boxes)
-    print(f"a batch of {list(batch.shape)}, with mean {batch.mean():.3f}")
-    draw(photo, image, boxes).save(sys.argv[2])
+    with Image.open(PHOTOGRAPH) as photo:
+        batch = classifier_batch(photo)
+        print(f"a batch of {list(batch.shape)}")
+        draw(photo, batch).save(sys.argv[1])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """Draws docs/images. The chart reads its figures from docs/performance.md."""
 
 import sys
-import tempfile
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import skimage.data
@@ -54,10 +52,16 @@ def draw_conventions() -> None:
 
 
 def draw_aliasing() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        photo = Path(folder) / "photo.png"
-        plt.imsave(photo, skimage.data.brick(), cmap="gray")  # CC0, from CC0 Textures
-        run(sys.executable, "examples/crops_for_a_classifier.py", photo, IMAGES / "aliasing.jpg")
+    bricks = skimage.data.brick()  # CC0, from CC0 Textures
+    _, axes = plt.subplots(1, 3, figsize=(9, 3))
+    axes[0].imshow(bricks, cmap="gray", vmin=0, vmax=255)
+    for each, antialias in zip(axes[1:], (False, True)):
+        crops = roi_ops.resized_crop(bricks, [[0, 0, 512, 512]], 72, antialias=antialias)
+        each.imshow(crops[0, 0], cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+        each.set_title(f"{antialias=}")
+    for each in axes:
+        each.set_axis_off()
+    save("aliasing.jpg")
 
 
 def read_speed_ups(title: str) -> dict[str, float]:
@@ -94,6 +98,7 @@ def main() -> None:
     draw_aliasing()
     draw_speed_ups()
     run(sys.executable, "examples/learn_a_crop.py", IMAGES / "learn_a_crop.png")
+    run(sys.executable, "examples/crops_for_a_classifier.py", IMAGES / "batch.jpg")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import roi_ops
@@ -60,10 +61,12 @@ def test_learn_a_crop(tmp_path, monkeypatch, capsys):
 
 def test_crops_for_a_classifier(tmp_path, monkeypatch, capsys):
     pictures = pytest.importorskip("PIL.Image")
-    photo, sheet = tmp_path / "photo.png", tmp_path / "out.png"
-    pictures.new("RGB", (300, 200), (255, 0, 0)).save(photo)
-    monkeypatch.setattr(sys, "argv", ["", str(photo), str(sheet)])
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "out.png")])
     runpy.run_path(str(ROOT / "examples/crops_for_a_classifier.py"), run_name="__main__")
-    mean = ((1 - 0.485) / 0.229 - 0.456 / 0.224 - 0.406 / 0.225) / 3
-    assert capsys.readouterr().out == f"a batch of [3, 3, 96, 96], with mean {mean:.3f}\n"
-    assert pictures.open(sheet).getpixel((1100, 300)) == (255, 0, 0)
+    assert capsys.readouterr().out == "a batch of [3, 3, 224, 224]\n"
+    # The first box is 150 by 180, so it becomes 187 wide, with 18 columns of fill before it.
+    expected = pictures.new("RGB", (224, 224), (114, 114, 114))
+    face = pictures.open(ROOT / "examples/astronaut.jpg").crop((150, 20, 300, 200))
+    expected.paste(face.resize((187, 224), pictures.Resampling.BILINEAR), (18, 0))
+    drawn = pictures.open(tmp_path / "out.png").crop((228, 0, 452, 224))
+    assert np.abs(np.asarray(drawn, int) - np.asarray(expected, int)).max() <= 1
