@@ -44,6 +44,7 @@ struct Columns {
 
 // Points at some shares of the way along a line through a quad.
 struct BytePoints {
+  int64_t down_ahead, across_ahead;  // in pixels, to the points of a row that comes soon
   const QuadLine<float>* line;
   const float* shares;  // these, and the lines that are written, go on to a multiple of 8
   int count;
@@ -73,6 +74,9 @@ struct ByteKernels {
   // Between kBand lines, and a vector for each of their elements. Lengths are rounded up to 8.
   void (*to_vectors)(const int16_t* lines, int pitch, int length, int16_t* vectors);
   void (*to_lines)(const int16_t* vectors, int length, int16_t* lines, int pitch);
+  // The same, rounded to whole levels. `length` is at least kBand, and nothing beyond it is
+  // written.
+  void (*to_byte_lines)(const int16_t* vectors, int length, uint8_t* lines, int64_t pitch);
 
   void (*blend_columns)(const Columns&, const PairedTaps&, int count);
 
@@ -80,6 +84,7 @@ struct ByteKernels {
   void (*warp)(const BytePlane&, const BytePoints&, const int32_t* fill, int16_t* const* lines);
 
   void (*interleave)(const int16_t* lines, int pitch, int channels, int count, int16_t* pixels);
+  void (*prefetch_bytes)(const void* from, int64_t count);
   void (*store_bytes)(const int16_t* values, int count, uint8_t* to);
   void (*store_scaled)(const int16_t* values, int count, const float* factors, const float* offsets,
                        float* to);

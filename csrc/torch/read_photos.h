@@ -10,7 +10,8 @@ namespace roi_ops {
 inline Problem problem_of_photos(const Arguments& given) {
   require(!given.maps.empty(), "at least one image");
   const std::vector<Tensor> first{given.maps[0]};
-  const Arguments with_first{first, given.crops, given.boxes, given.indices, given.levels, given.options};
+  const Arguments with_first{first,         given.crops,  given.boxes,
+                             given.indices, given.levels, given.options};
   const Problem problem = ProblemReader(with_first, Written::Crops).problem;
   require(problem.dims == 2 && has(problem, kPhotos), "a convention for photos");
   require(problem.crops.channels >= 1 && problem.crops.channels <= cpu::kMostPhotoChannels,

@@ -1,7 +1,7 @@
 // A photo as the fixed-point kernels read it.
 #pragma once
 
-#include "cpu/photos.h"
+#include "cpu/plan/photo_batch.h"
 #include "cpu/plan/views.h"
 
 namespace roi_ops::cpu {

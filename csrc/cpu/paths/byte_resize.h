@@ -59,6 +59,9 @@ class ByteResize {
       const PairedTaps& column_taps = across_.make(kernels_, across, left, count);
       for (int top = rows.begin; top < rows.end; top += kBand) {
         Band band{};
+        band.box = box;
+        band.top = top;
+        band.left = left;
         band.first_row = top - rows.begin;
         band.rows = std::min(kBand, rows.end - top);
         band.cells = count;
@@ -66,7 +69,7 @@ class ByteResize {
         band.tile = tile_.get(problem_.crops.channels * pitch_for(count) * kBand);
         for (int plane = 0; plane < planes.count(); ++plane)
           sum_band(planes, plane, row_taps, column_taps, band);
-        store_band(box, top, left, band);
+        store_band(band);
       }
     }
   }
@@ -75,6 +78,8 @@ class ByteResize {
   static constexpr float kCellsAhead = 4;  // whose rows are fetched while one is blended
 
   struct Band {
+    int64_t box;
+    int top, left;        // in the crop
     int first_row, rows;  // among the cells that have row taps
     int cells;            // in a row
     int64_t rows_ahead;   // of the image
@@ -153,6 +158,7 @@ class ByteResize {
       }
       kernels_.blend_rows(rows, taps, band.first_row + i, length, lines + i * pitch,
                           band.rows_ahead * plane.row_stride);
+      writer_.prefetch_row(band.box, band.top + i, band.left, band.cells);
     }
   }
 
@@ -186,13 +192,20 @@ class ByteResize {
     pad({plane.width, reach.wanted.end}, /*edge=*/plane.width - 1);
   }
 
-  void store_band(int64_t box, int top, int left, const Band& band) {
+  void store_band(const Band& band) {
     const int length = band.cells * writer_.channels_in_a_line(), pitch = line_pitch(length);
     int16_t* const lines = lines_.get(kBand * pitch);
     for (int line = 0; line < writer_.lines_of_a_row(); ++line) {
-      kernels_.to_lines(band.tile + line * pitch_for(band.cells) * kBand, length, lines, pitch);
+      const int16_t* const vectors = band.tile + line * pitch_for(band.cells) * kBand;
+      if (problem_.crops.dtype == Dtype::UInt8 && band.rows == kBand && length >= kBand) {
+        auto* const bytes =
+            static_cast<uint8_t*>(writer_.place_of(band.box, band.top, band.left, line));
+        kernels_.to_byte_lines(vectors, length, bytes, problem_.crops.stride[kHeight]);
+        continue;
+      }
+      kernels_.to_lines(vectors, length, lines, pitch);
       for (int i = 0; i < band.rows; ++i)
-        writer_.write(box, top + i, left, band.cells, line, lines + i * pitch);
+        writer_.write(band.box, band.top + i, band.left, band.cells, line, lines + i * pitch);
     }
   }
 

@@ -22,6 +22,7 @@ class ByteWarp {
       points.count = std::min(kMostPoints, columns.end - left);
       points.shares = shares_;
       points.border = quad.filter.border;
+      look_ahead(quad, rows, points);
       for (int i = 0; i < pitch_for(points.count); ++i)  // the spare ones repeat the last
         shares_[i] = share_across(quad, left + std::min(i, points.count - 1), /*sample=*/0);
       for (int row = rows.begin; row < rows.end; ++row) {
@@ -34,6 +35,19 @@ class ByteWarp {
   }
 
  private:
+  // Measured once, in the middle. Perspective changes it a little from row to row.
+  static void look_ahead(const Quad<float>& quad, Span rows, BytePoints& points) {
+    constexpr int kRowsAhead = 5;
+    constexpr float kFurthest = 1024;
+    const int row = (rows.begin + rows.end) / 2;
+    float y, x, later_y, later_x;
+    QuadLine<float>(quad, share_down(quad, row, /*sample=*/0)).position(0.5f, y, x);
+    QuadLine<float>(quad, share_down(quad, row + kRowsAhead, /*sample=*/0))
+        .position(0.5f, later_y, later_x);
+    points.down_ahead = static_cast<int64_t>(rint(clamped(later_y - y, -kFurthest, kFurthest)));
+    points.across_ahead = static_cast<int64_t>(rint(clamped(later_x - x, -kFurthest, kFurthest)));
+  }
+
   void sample(const BytePlanes& planes, int number, const BytePoints& points) {
     const BytePlane plane = planes.at(number);
     int32_t fill[kMostPhotoChannels];

@@ -3,7 +3,7 @@
 // Doing that here, a line at a time, spares a second pass over the crops.
 #pragma once
 
-#include "cpu/photos.h"
+#include "cpu/plan/photo_batch.h"
 #include "cpu/plan/views.h"
 
 namespace roi_ops::cpu {
@@ -37,10 +37,21 @@ class ByteWriter {
   int channels_in_a_line() const { return together_; }
   int lines_of_a_row() const { return static_cast<int>(crops_.channels) / together_; }
 
-  void write(int64_t box, int64_t row, int64_t left, int cells, int line, const int16_t* values) {
+  void* place_of(int64_t box, int64_t row, int64_t left, int line) const {
     const int64_t at = box * crops_.count_stride + line * crops_.channel_stride +
                        row * crops_.stride[kHeight] + left * together_;
-    void* const to = static_cast<char*>(crops_.data) + at * element_size(crops_.dtype);
+    return static_cast<char*>(crops_.data) + at * element_size(crops_.dtype);
+  }
+
+  // A band is stored all at once, which would otherwise wait for each cache line in turn.
+  void prefetch_row(int64_t box, int64_t row, int64_t left, int cells) const {
+    const int64_t bytes = cells * together_ * element_size(crops_.dtype);
+    for (int line = 0; line < lines_of_a_row(); ++line)
+      kernels_.prefetch_bytes(place_of(box, row, left, line), bytes);
+  }
+
+  void write(int64_t box, int64_t row, int64_t left, int cells, int line, const int16_t* values) {
+    void* const to = place_of(box, row, left, line);
     const int count = cells * together_;
     if (crops_.dtype == Dtype::UInt8)
       return kernels_.store_bytes(values, count, static_cast<uint8_t*>(to));

@@ -5,8 +5,8 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
-constexpr ByteKernels kByteKernels = {quantise,   blend_byte_rows, to_vectors,
-                                      to_lines,   blend_columns,   warp_bytes,
-                                      interleave, store_bytes,     store_scaled};
+constexpr ByteKernels kByteKernels = {quantise,       blend_byte_rows, to_vectors,  to_lines,
+                                      to_byte_lines,  blend_columns,   warp_bytes,  interleave,
+                                      prefetch_bytes, store_bytes,     store_scaled};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -72,10 +72,17 @@ ROI_INLINE void for_each_16(int length, Visit visit) {
   for (; x < length; x += kBand) visit(x + kBand <= length ? x : length - kBand, true);
 }
 
-// With the common counts of pairs fixed, rows and weights stay in registers. 0 takes any count.
+constexpr int kMostFixedPairs = 8;
+
+// The common counts of pairs each get an unrolled loop. This counts down to the one that fits, and
+// ends at 0, which takes any count.
 template <int kPairs>
 ROI_INLINE void blend_pairs_of_rows(const uint8_t* const* given, const PairedTaps& taps, int cell,
                                     int pairs, int length, int16_t* line, int64_t bytes_ahead) {
+  if constexpr (kPairs > 0) {
+    if (pairs != kPairs)
+      return blend_pairs_of_rows<kPairs - 1>(given, taps, cell, pairs, length, line, bytes_ahead);
+  }
   constexpr int kRoom = kPairs ? kPairs : kMostPairs;
   if (kPairs) pairs = kPairs;
   const uint8_t* rows[2 * kRoom];  // copies, which the stores cannot alias
@@ -112,13 +119,7 @@ inline void blend_byte_rows(const uint8_t* const* rows, const PairedTaps& taps, 
   }
   int pairs = taps.pairs;
   if (taps.weights[(pairs - 1) * taps.pitch + cell] == 0) --pairs;
-  switch (pairs) {
-    case 1: return blend_pairs_of_rows<1>(rows, taps, cell, pairs, length, line, bytes_ahead);
-    case 2: return blend_pairs_of_rows<2>(rows, taps, cell, pairs, length, line, bytes_ahead);
-    case 3: return blend_pairs_of_rows<3>(rows, taps, cell, pairs, length, line, bytes_ahead);
-    case 4: return blend_pairs_of_rows<4>(rows, taps, cell, pairs, length, line, bytes_ahead);
-    default: return blend_pairs_of_rows<0>(rows, taps, cell, pairs, length, line, bytes_ahead);
-  }
+  blend_pairs_of_rows<kMostFixedPairs>(rows, taps, cell, pairs, length, line, bytes_ahead);
 }
 
 inline void to_vectors(const int16_t* lines, int pitch, int length, int16_t* vectors) {
@@ -126,7 +127,23 @@ inline void to_vectors(const int16_t* lines, int pitch, int length, int16_t* vec
 }
 
 inline void to_lines(const int16_t* vectors, int length, int16_t* lines, int pitch) {
-  for (int x = 0; x < length; x += 8) Shorts::to_lines(vectors + x * kBand, lines + x, pitch);
+  for (int x = 0; x < length; x += 8)
+    Shorts::to_lines(vectors + x * kBand, reinterpret_cast<uint8_t*>(lines + x),
+                     int64_t{2} * pitch);
+}
+
+// Two bytes move as one element, which halves the work of transposing.
+inline void to_byte_lines(const int16_t* vectors, int length, uint8_t* lines, int64_t pitch) {
+  for (int next = 0; next < length; next += kBand) {
+    const int x = next + kBand <= length ? next : length - kBand;
+    int16_t pairs[8 * kBand];
+    for (int i = 0; i < 8; ++i) {
+      const int16_t* const first = vectors + (x + 2 * i) * kBand;
+      Shorts::paired_levels(Shorts::load(first), Shorts::load(first + kBand))
+          .store(pairs + i * kBand);
+    }
+    Shorts::to_lines(pairs, lines + x, pitch);
+  }
 }
 
 template <int kChannels>

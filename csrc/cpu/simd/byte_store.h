@@ -16,6 +16,10 @@ inline void interleave(const int16_t* __restrict lines, int pitch, int channels,
   });
 }
 
+inline void prefetch_bytes(const void* from, int64_t count) {
+  for (int64_t at = 0; at < count; at += kCacheLine) prefetch(from, at);
+}
+
 // `values` may be read up to a whole vector.
 inline void store_bytes(const int16_t* values, int count, uint8_t* to) {
   if (count < kBand) {

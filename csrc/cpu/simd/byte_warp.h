@@ -44,10 +44,18 @@ struct NearestTwo {
 
   ROI_INLINE NearestTwo(float position, int length, float margin) {
     const float p = clamped(position, -margin, static_cast<float>(length - 1) + margin);
-    first = static_cast<int32_t>(clamped(p, 0.f, static_cast<float>(length - 2)));
+    first = static_cast<int32_t>(p);
+    first = first < 0 ? 0 : first;
+    first = first > length - 2 ? length - 2 : first;
     const float beyond_first = p - static_cast<float>(first);
-    of_second = clamped(1 - fabs(beyond_first - 1), 0.f, 1.f);
-    of_both = of_second + clamped(1 - fabs(beyond_first), 0.f, 1.f);
+    of_second = triangle(beyond_first - 1);
+    of_both = of_second + triangle(beyond_first);
+  }
+
+  // max(1 - |distance|, 0) without a comparison, which compilers vectorise poorly.
+  static ROI_INLINE float triangle(float distance) {
+    const float weight = 1 - fabs(distance);
+    return 0.5f * (weight + fabs(weight));
   }
 };
 
@@ -82,6 +90,8 @@ inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const i
   const QuadLine<float>& line = *points.line;
   const int count = (points.count + 7) / 8 * 8;
   Squares squares;
+  squares.bytes_ahead =
+      points.down_ahead * plane.row_stride + points.across_ahead * plane.pixel_stride;
   const bool inside =
       is_inside(plane, line, points.shares[0]) && is_inside(plane, line, points.shares[count - 1]);
   if (inside) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/kernels.h"
+#include "cpu/simd/bundle.h"
 
 namespace roi_ops::cpu::ROI_ISA {
 
@@ -17,10 +18,18 @@ ROI_INLINE int16_t second_of(int32_t pair) { return static_cast<int16_t>(pair >>
 
 // Some points, each of which blends a square of two by two pixels.
 struct Squares {
+  int64_t bytes_ahead;                             // from a point to where a later row will sample
   int32_t offset[kMostPoints];                     // of the top left pixel
   int32_t upper[kMostPoints], lower[kMostPoints];  // the pairs of weights
   int32_t missing[kMostPoints];                    // the weight of what lies beyond the image
 };
+
+// For the 8 points from `first`. A slanted line meets new cache lines in no order that the
+// processor could foresee. Each serves many points, so asking for every second one finds most.
+ROI_INLINE void prefetch_beyond(const uint8_t* data, const Squares& squares, int first) {
+  for (int i = first; i < first + 8; i += 2)
+    prefetch(data, squares.bytes_ahead + squares.offset[i]);
+}
 
 // Reads nothing but its four pixels.
 ROI_INLINE void blend_square(const BytePlane& plane, const Squares& squares, int i, bool has_fill,
@@ -82,15 +91,25 @@ struct Shorts {
         [&](int i) { return a.lane[i] + (((a.lane[i] - b.lane[i]) * share + (1 << 14)) >> 15); });
   }
 
+  // Each lane holds two bytes: the whole levels of `first`, then of `second`.
+  static ROI_INLINE Shorts paired_levels(Shorts first, Shorts second) {
+    uint8_t low[kBand], high[kBand];
+    first.store(low);
+    second.store(high);
+    return each([&](int i) { return low[i] | high[i] << 8; });
+  }
+
   // Eight elements of each of kBand lines become eight vectors, and back.
   static ROI_INLINE void to_vectors(const int16_t* lines, int pitch, int16_t* vectors) {
     for (int line = 0; line < kBand; ++line) {
       for (int i = 0; i < 8; ++i) vectors[i * kBand + line] = lines[line * pitch + i];
     }
   }
-  static ROI_INLINE void to_lines(const int16_t* vectors, int16_t* lines, int pitch) {
+  static ROI_INLINE void to_lines(const int16_t* vectors, uint8_t* lines, int64_t bytes_apart) {
     for (int line = 0; line < kBand; ++line) {
-      for (int i = 0; i < 8; ++i) lines[line * pitch + i] = vectors[i * kBand + line];
+      int16_t elements[8];
+      for (int i = 0; i < 8; ++i) elements[i] = vectors[i * kBand + line];
+      memcpy(lines + line * bytes_apart, elements, sizeof elements);
     }
   }
 };

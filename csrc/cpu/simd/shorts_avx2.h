@@ -26,7 +26,7 @@ struct Shorts {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), v);
   }
   ROI_INLINE void store(uint8_t* to) const {
-    const __m256i levels = _mm256_mulhrs_epi16(v, _mm256_set1_epi16(1 << (15 - kLevelBits)));
+    const __m256i levels = rounded_to_levels();
     store_16_bytes(
         to, _mm_packus_epi16(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1)));
   }
@@ -38,6 +38,13 @@ struct Shorts {
     return {_mm256_add_epi16(a.v, step)};
   }
 
+  static ROI_INLINE Shorts paired_levels(Shorts first, Shorts second) {
+    const __m256i apart =
+        _mm256_packus_epi16(first.rounded_to_levels(), second.rounded_to_levels());
+    const __m128i in_turn = _mm_setr_epi8(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+    return {_mm256_shuffle_epi8(apart, _mm256_broadcastsi128_si256(in_turn))};
+  }
+
   static ROI_INLINE void to_vectors(const int16_t* lines, int pitch, int16_t* vectors) {
     __m256i rows[8];
     for (int i = 0; i < 8; ++i) {
@@ -47,17 +54,21 @@ struct Shorts {
     transpose_each_half(rows);
     for (int i = 0; i < 8; ++i) Shorts{rows[i]}.store(vectors + i * kBand);
   }
-  static ROI_INLINE void to_lines(const int16_t* vectors, int16_t* lines, int pitch) {
+  static ROI_INLINE void to_lines(const int16_t* vectors, uint8_t* lines, int64_t bytes_apart) {
     __m256i rows[8];
     for (int i = 0; i < 8; ++i) rows[i] = load_32_bytes(vectors + i * kBand);
     transpose_each_half(rows);
     for (int i = 0; i < 8; ++i) {
-      store_16_bytes(lines + i * pitch, _mm256_castsi256_si128(rows[i]));
-      store_16_bytes(lines + (i + 8) * pitch, _mm256_extracti128_si256(rows[i], 1));
+      store_16_bytes(lines + i * bytes_apart, _mm256_castsi256_si128(rows[i]));
+      store_16_bytes(lines + (i + 8) * bytes_apart, _mm256_extracti128_si256(rows[i], 1));
     }
   }
 
  private:
+  ROI_INLINE __m256i rounded_to_levels() const {
+    return _mm256_mulhrs_epi16(v, _mm256_set1_epi16(1 << (15 - kLevelBits)));
+  }
+
   static ROI_INLINE void transpose_each_half(__m256i* rows) {
     __m256i twos[8], fours[8];
     for (int i = 0; i < 8; i += 2) {
@@ -145,6 +156,7 @@ ROI_INLINE void blend_squares(const BytePlane& plane, const Squares& squares, in
   int16_t* to[kChannels];  // copies, which the stores cannot alias
   for (int channel = 0; channel < kChannels; ++channel) to[channel] = lines[channel];
   for (int i = 0; i < count; i += 8) {
+    prefetch_beyond(upper_row, squares, i);
     const PixelPairs upper(upper_row, squares.offset + i, order);
     const PixelPairs lower(lower_row, squares.offset + i, order);
     const __m256i upper_weights = load_32_bytes(squares.upper + i);

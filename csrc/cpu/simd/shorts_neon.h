@@ -20,9 +20,7 @@ struct Shorts {
     vst1q_s16(to, low);
     vst1q_s16(to + 8, high);
   }
-  ROI_INLINE void store(uint8_t* to) const {
-    vst1q_u8(to, vcombine_u8(vqrshrun_n_s16(low, kLevelBits), vqrshrun_n_s16(high, kLevelBits)));
-  }
+  ROI_INLINE void store(uint8_t* to) const { vst1q_u8(to, levels()); }
 
   ROI_INLINE Shorts as_values() const {
     return {vshlq_n_s16(low, kLevelBits), vshlq_n_s16(high, kLevelBits)};
@@ -33,18 +31,29 @@ struct Shorts {
             vaddq_s16(a.high, vqrdmulhq_n_s16(vsubq_s16(a.high, b.high), share))};
   }
 
-  static ROI_INLINE void to_vectors(const int16_t* lines, int pitch, int16_t* vectors) {
-    transpose(lines, pitch, vectors, kBand);
-    transpose(lines + 8 * pitch, pitch, vectors + 8, kBand);
+  static ROI_INLINE Shorts paired_levels(Shorts first, Shorts second) {
+    const uint8x16x2_t pairs = vzipq_u8(first.levels(), second.levels());
+    return {vreinterpretq_s16_u8(pairs.val[0]), vreinterpretq_s16_u8(pairs.val[1])};
   }
-  static ROI_INLINE void to_lines(const int16_t* vectors, int16_t* lines, int pitch) {
-    transpose(vectors, kBand, lines, pitch);
-    transpose(vectors + 8, kBand, lines + 8 * pitch, pitch);
+
+  static ROI_INLINE void to_vectors(const int16_t* lines, int pitch, int16_t* vectors) {
+    constexpr int64_t kVectorBytes = kBand * sizeof(int16_t);
+    transpose(lines, pitch, reinterpret_cast<uint8_t*>(vectors), kVectorBytes);
+    transpose(lines + 8 * pitch, pitch, reinterpret_cast<uint8_t*>(vectors + 8), kVectorBytes);
+  }
+  static ROI_INLINE void to_lines(const int16_t* vectors, uint8_t* lines, int64_t bytes_apart) {
+    transpose(vectors, kBand, lines, bytes_apart);
+    transpose(vectors + 8, kBand, lines + 8 * bytes_apart, bytes_apart);
   }
 
  private:
+  ROI_INLINE uint8x16_t levels() const {
+    return vcombine_u8(vqrshrun_n_s16(low, kLevelBits), vqrshrun_n_s16(high, kLevelBits));
+  }
+
   // Of 8 by 8. Each round interleaves the first four rows with the last four.
-  static ROI_INLINE void transpose(const int16_t* from, int from_pitch, int16_t* to, int to_pitch) {
+  static ROI_INLINE void transpose(const int16_t* from, int from_pitch, uint8_t* to,
+                                   int64_t bytes_apart) {
     int16x8_t rows[8], next[8];
     for (int i = 0; i < 8; ++i) rows[i] = vld1q_s16(from + i * from_pitch);
     for (int step = 0; step < 3; ++step) {
@@ -54,7 +63,7 @@ struct Shorts {
       }
       for (int i = 0; i < 8; ++i) rows[i] = next[i];
     }
-    for (int i = 0; i < 8; ++i) vst1q_s16(to + i * to_pitch, rows[i]);
+    for (int i = 0; i < 8; ++i) vst1q_u8(to + i * bytes_apart, vreinterpretq_u8_s16(rows[i]));
   }
 };
 
@@ -115,6 +124,7 @@ ROI_INLINE void blend_squares(const BytePlane& plane, const Squares& squares, in
                               const int32_t* fill, int16_t* const* lines) {
   constexpr int kShift = kPointBits - kLevelBits;
   for (int i = 0; i < count; i += 8) {
+    prefetch_beyond(plane.data, squares, i);
     const PixelPairs upper(plane.data, squares.offset + i, squares.upper + i);
     const PixelPairs lower(plane.data + plane.row_stride, squares.offset + i, squares.lower + i);
     for (int channel = 0; channel < kChannels; ++channel) {
