@@ -42,9 +42,12 @@ CASES = [
 for extra in {"mode": "max"}, {"box_grad": True}:
     CASES += [("RoIAlign", "roi_align", "align", ALIGN | extra)]
     CASES += [("RoIAlign3d", "roi_align_3d", "align_3d", VOLUME | extra)]
+FINISH = {"fill": 3, "mean": 0.5, "std": 2}
 CASES += [
-    ("ResizedCrop", "resized_crop", "resized", {**PHOTO, "antialias": False}),
-    ("CropQuads", "crop_quads", "quad", {**PHOTO, "sampling_ratio": 2}),
+    ("ResizedCrop", "resized_crop", "resized", {**PHOTO, **FINISH, "antialias": False}),
+    ("ResizedCrop", "resized_crop", "resized", {"output_size": 5, "clip": True, "fit": "center"}),
+    ("CropQuads", "crop_quads", "quad", {**PHOTO, **FINISH, "sampling_ratio": 2, "fit": "corner"}),
+    ("CropAffine", "crop_affine", "quad", {**PHOTO, **FINISH, "sampling_ratio": 2}),
     ("RoIPool", "roi_pool", "pool", POOL),
     ("PSRoIPool", "ps_roi_pool", "pool", POOL),
     ("PreciseRoIPool", "precise_roi_pool", "pool", {**POOL, "box_grad": False}),
@@ -83,6 +86,11 @@ def test_module_passes_on_every_option(name, function, inputs, options):
         BY_NAME[inputs],
     )
     x, boxes, indices = op.inputs(12, 20)
+    if name == "CropAffine":
+        matrices = torch.eye(2, 3) + torch.randn(4, 2, 3) / 3
+        return assert_same_call(
+            module, lambda *tensors: function(*tensors, **options), x[0], matrices
+        )
     if op.form != "normalised":
         rois = with_indices(boxes, indices)
         return assert_same_call(module, lambda *tensors: function(*tensors, **options), x, rois)

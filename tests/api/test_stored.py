@@ -1,6 +1,7 @@
 """Pickles and exported programs, also those of earlier releases."""
 
 import copy
+import io
 import pickle
 import re
 from dataclasses import replace
@@ -128,7 +129,9 @@ def test_fx_pickles_hold_public_paths_or_frozen_ones():
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="stored with torch 2.10")
 def test_program_stored_by_0_1():
-    op, program = BY_NAME["align"], torch.export.load(DATA / "program_0.1.pt2").module()
+    # On Windows, torch cannot open a path that is not ASCII.
+    stored = io.BytesIO((DATA / "program_0.1.pt2").read_bytes())
+    op, program = BY_NAME["align"], torch.export.load(stored).module()
     x, boxes, indices = op.inputs()
     assert_same_function(
         lambda x: program(x, with_indices(boxes, indices)),

@@ -1,6 +1,8 @@
 """torch.compile and torch.export."""
 
 import io
+import shutil
+import sys
 
 import pytest
 import torch
@@ -15,6 +17,10 @@ from ..programs import PROGRAMS, dynamic_box_count, programs_if_thorough, some_p
 pytestmark = pytest.mark.slow
 one_of_each_kind = programs_if_thorough(
     always=("function", "align", "pool", "pyramid_module", "labels", "photo", "paste", "deform")
+)
+
+needs_inductors_compiler = pytest.mark.skipif(
+    sys.platform == "win32" and not shutil.which("cl"), reason="on Windows, Inductor needs MSVC"
 )
 
 
@@ -37,6 +43,7 @@ def test_compile_is_one_graph_for_any_box_count(program):
 
 
 @pytest.mark.thorough
+@needs_inductors_compiler
 @some_programs("legacy_crop", "align", "pool", "pyramid_module", "paste")
 def test_inductor(program):
     check_compiles_once(program, "inductor")
@@ -74,6 +81,7 @@ def test_boxes_in_nested_lists_compile():
 
 
 @pytest.mark.thorough
+@needs_inductors_compiler
 def test_inductor_with_channels_last_and_box_gradients():
     torch.compiler.reset()
     op = BY_NAME["crop"]
@@ -92,6 +100,7 @@ def test_inductor_with_channels_last_and_box_gradients():
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="needs a later AOTInductor")
 @pytest.mark.thorough
+@needs_inductors_compiler
 def test_ahead_of_time_package_of_every_program(tmp_path):
     programs = list(PROGRAMS.values())
 
