@@ -7,6 +7,7 @@ An axis is a list of cells, and a cell is a matrix [samples, length] of pixel we
 import functools
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -143,9 +144,12 @@ def _padded(pixels, weights, length, border):
 def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False):
     real, cells = type(a), []
     step = (b - a) / real(n)
-    for centre in (float(a + real(i + 0.5) * step) for i in range(n)) if step > 0 else ():
-        pixels, weights = [math.floor(centre)], np.ones(1)
-        if kind != "nearest":
+    for i in range(n) if step > 0 else ():
+        if kind == "nearest":
+            exact = Fraction(float(a)) + Fraction(float(b - a)) * Fraction(2 * i + 1, 2 * n)
+            pixels, weights = [math.floor(exact)], np.ones(1)
+        else:
+            centre = float(a + real(i + 0.5) * step)
             pixels = np.arange(math.floor(a), math.ceil(b))
             x = (pixels + 0.5 - centre) / (max(float(step), 1) if antialias else 1)
             weights = _hat(x) if kind == "bilinear" else _keys(x, -0.5)

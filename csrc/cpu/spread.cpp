@@ -78,7 +78,7 @@ class Spreader {
   void add(const WindowVisit<P>& visit, bool by_lines) {
     if (!has(problem_, kSeparable)) {
       if (!by_lines) return tiles_.add_points(visit);
-      return spread_quad(problem_, toolkit_, visit.box.number, visit.slice, visit.sink, warps_);
+      return spread_quad(problem_, toolkit_, visit.box.number, visit.slice, visit.sink);
     }
     const BoxTaps<P> taps = plan_.taps(visit.box, visit.slice.cells, visit.sink.window, spare_);
     if (by_lines) return lines_.add(visit, taps);
@@ -102,7 +102,6 @@ class Spreader {
   TileSpread<P> tiles_;
   LineSpread<P> lines_;
   WinnerSpread<P> winners_;
-  WarpLines<P> warps_;
   std::vector<const Box*> visitors_;
   TapTable<P> spare_;
   Scratch<P> sums_;

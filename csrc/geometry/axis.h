@@ -28,9 +28,11 @@ struct Axis {
   Filter filter;  // if Filtered
   int length;     // of the map
   N start;
-  N step;           // from cell to cell; if Pasted, the box's extent
-  Real<N> limit;    // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
-  Real<N> samples;  // Bins: in a cell, which may exceed every integer. Filtered: 1 / its width
+  N step;         // from cell to cell; if Pasted, the box's extent
+  Real<N> limit;  // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
+  // Bins: in a cell, which may exceed every integer. Filtered: 1 / the filter's width, or for
+  // "nearest" the box's extent.
+  Real<N> samples;
   uint16_t first_cell, end_cell;  // Filtered: the others have no samples
 };
 
@@ -262,6 +264,21 @@ ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
   return value_of(axis.start) + (nth + P(0.5)) * value_of(axis.step);
 }
 
+// The pixel that holds a cell's centre. Whole pixels are counted in integers, so that a centre on a
+// pixel's border always takes the pixel after it.
+template <class N, class P = Real<N>>
+ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
+  const int half_cells = 2 * (axis.end_cell - axis.first_cell);
+  const int before_centre = 2 * (cell - axis.first_cell) + 1;
+  const P start = value_of(axis.start), extent = axis.samples;
+  const P whole_extent = fmin(floor(extent), P(1 << 24));
+  const int64_t product = static_cast<int64_t>(whole_extent) * before_centre;
+  const P rest = static_cast<P>(product % half_cells) +
+                 (extent - whole_extent) * static_cast<P>(before_centre);
+  const P fraction = (start - floor(start)) + rest / static_cast<P>(half_cells);
+  return (floor(start) + static_cast<P>(product / half_cells)) + floor(fraction);
+}
+
 template <class N>
 ROI_SHARED bool has_extent(const Axis<N>& axis) {
   return value_of(axis.step) > 0 && value_of(axis.step) < Real<N>(kInfinity);
@@ -307,8 +324,8 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
   const P low = floor(value_of(axis.start)), width = filter_width(axis.filter, axis.step);
   const bool nearest = kind == Interpolation::Nearest;
-  const auto [from, to] =
-      nearest ? FilterWindow<P>{floor(centre), floor(centre) + 1} : filter_window(axis, cell);
+  const P only = nearest ? pixel_at_centre(axis, cell) : 0;
+  const auto [from, to] = nearest ? FilterWindow<P>{only, only + 1} : filter_window(axis, cell);
   const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
   if (nearest || count <= least) return {first, count, /*weight=*/0};

@@ -81,7 +81,8 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) 
   axis.first_cell = static_cast<uint16_t>(used.begin);
   axis.end_cell = static_cast<uint16_t>(used.end);
   axis.limit = ceil(value_of(b));
-  axis.samples = 1 / filter_width(filter, axis.step);
+  const bool is_nearest = filter.interpolation == Interpolation::Nearest;
+  axis.samples = is_nearest ? value_of(b - a) : 1 / filter_width(filter, axis.step);
   return axis;
 }
 

@@ -23,12 +23,27 @@ ROI_SHARED Projective<P> between(Projective<P> a, Projective<P> b, P along) {
 template <class P>
 struct Quad {
   Projective<P> corners[4];  // clockwise from the crop's top left, which they are relative to
-  P origin_y, origin_x;      // that corner, with pixel i at position i
+  P origin_y, origin_x;      // that corner; see origin_of
   int height, width;         // of the map
   FittedCells used;          // the cells that it fills
   int samples;               // along each side of a cell; none unless the quad is convex
   Filter filter;
 };
+
+// The first corner on one axis, moved so that the floor of a position is the first pixel it reads.
+// `corners` are two apart.
+//
+// "nearest" also moves it by the most that rounding can take from a position. A sample on a pixel's
+// border then always takes the pixel after it.
+template <class P>
+ROI_SHARED P origin_of(const P* corners, Interpolation kind) {
+  const P first = corners[0];
+  if (kind != Interpolation::Nearest) return first - P(0.5);
+  const P extent =
+      fmax(fmax(fabs(corners[2] - first), fabs(corners[4] - first)), fabs(corners[6] - first));
+  const P epsilon = sizeof(P) == sizeof(float) ? P(kFloatEpsilon) : P(kDoubleEpsilon);
+  return first + fmin((4 * extent + fabs(first)) * epsilon, P(0.25));
+}
 
 // `points` are x, y of each corner; `lengths` are (y, x).
 template <class P>
@@ -44,8 +59,8 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, FittedCells us
     largest = fabs(turns[k]) > fabs(largest) ? turns[k] : largest;
   }
   Quad<P> quad{};
-  quad.origin_y = points[1] - P(0.5);
-  quad.origin_x = points[0] - P(0.5);
+  quad.origin_y = origin_of(points + 1, filter.interpolation);
+  quad.origin_x = origin_of(points, filter.interpolation);
   quad.height = lengths[0];
   quad.width = lengths[1];
   quad.used = used;
@@ -154,7 +169,7 @@ ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit)
   const P last = static_cast<P>(length - 1);
   const P margin = filter.border && kind != Interpolation::Cubic ? 0 : 2;
   const P p = clamped<P>(position, -margin, last + margin);
-  const int first = static_cast<int>(nearest ? rint(p) : floor(p)) + 1 - radius_of(kind);
+  const int first = static_cast<int>(floor(p)) + 1 - radius_of(kind);
   ROI_KEEP_ROLLED
   for (int pixel = first; pixel < first + taps_per_sample(kind); ++pixel) {
     const P distance = fabs(p - static_cast<P>(pixel));
@@ -163,7 +178,20 @@ ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit)
   }
 }
 
-// Calls emit(y, x, weight) for each pixel of each sample of a cell.
+// Calls emit(y, x, weight) for each pixel of the sample at these shares of the quad's sides.
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap_of_sample(const Quad<P>& quad, P down, P across, Emit&& emit) {
+  P y, x;
+  QuadLine<P>(quad, down).position(across, y, x);
+  for_each_tap(quad.filter, y, quad.height, [&](int pixel_y, P weight_y) {
+    const P share = weight_y / static_cast<P>(quad.samples * quad.samples);
+    for_each_tap(quad.filter, x, quad.width,
+                 [&](int pixel_x, P weight_x) { emit(pixel_y, pixel_x, share * weight_x); });
+  });
+}
+
+// The same for each sample of a cell.
 ROI_TAKES_CALLBACK
 template <class P, class Emit>
 ROI_SHARED void for_each_tap(const Quad<P>& quad, int row, int column, Emit&& emit) {
@@ -171,14 +199,8 @@ ROI_SHARED void for_each_tap(const Quad<P>& quad, int row, int column, Emit&& em
   const int count = is_used ? quad.samples * quad.samples : 0;
   ROI_KEEP_ROLLED
   for (int n = 0; n < count; ++n) {
-    P y, x;
-    QuadLine<P>(quad, share_down(quad, row, n / quad.samples))
-        .position(share_across(quad, column, n % quad.samples), y, x);
-    for_each_tap(quad.filter, y, quad.height, [&](int pixel_y, P weight_y) {
-      const P share = weight_y / static_cast<P>(count);
-      for_each_tap(quad.filter, x, quad.width,
-                   [&](int pixel_x, P weight_x) { emit(pixel_y, pixel_x, share * weight_x); });
-    });
+    for_each_tap_of_sample(quad, share_down(quad, row, n / quad.samples),
+                           share_across(quad, column, n % quad.samples), emit);
   }
 }
 

@@ -329,6 +329,18 @@ class Precise(Axis):
         return slope(1 - low, 1 - high), slope(low, high)
 
 
+def _pixel_at_centre(a: Tensor, extent: Tensor, nth: Tensor, cells: Tensor) -> Tensor:
+    """Whole pixels are counted in integers, so a centre on a border always takes the next pixel."""
+    half_cells, before_centre = 2 * cells, 2 * nth + 1
+    whole_extent = clamped(extent.floor(), 0.0, 2.0**24)
+    product = whole_extent.long() * before_centre.long()
+    quotient = torch.div(product, half_cells.long(), rounding_mode="trunc")
+    remainder = product - quotient * half_cells.long()
+    rest = remainder.to(a.dtype) + (extent - whole_extent) * before_centre
+    fraction = (a - a.floor()) + rest / half_cells
+    return (a.floor() + quotient.to(a.dtype)) + fraction.floor()
+
+
 class Resized(Axis):
     """A sample is a pixel of the box within the filter's reach of a cell's centre."""
 
@@ -338,12 +350,16 @@ class Resized(Axis):
 
     def place(self, a: Tensor, b: Tensor) -> None:
         if self.used is None:
-            nth, step = self.cell, _divide(b - a, self.cells)
+            nth, cells = self.cell, a.new_full((), self.cells)
         else:
-            nth, step = self.cell - self.used.first, (b - a) / self.used.number
+            nth, cells = self.cell - self.used.first, self.used.number
+        step = (b - a) / cells
         self.has_samples = (step > 0) & (step < torch.inf)
         if self.used is not None:
             self.has_samples = self.has_samples & self.used.holds(self.cell)
+        if self.options.interpolation == Interpolation.NEAREST:
+            self.pixel = _pixel_at_centre(a, b - a, nth, cells)
+            return
         self.centre = a + (nth + 0.5) * step
         self.low, self.high = a.floor(), b.ceil()  # the pixels that the box overlaps
         self.width = torch.ones_like(step)
@@ -365,7 +381,7 @@ class Resized(Axis):
     def at(self, number: Tensor) -> Samples:
         kind, zero = self.options.interpolation, torch.zeros_like(number)
         if kind == Interpolation.NEAREST:
-            pixel, count = self._on_map(self.centre.floor(), self.centre.floor() + 1)
+            pixel, count = self._on_map(self.pixel, self.pixel + 1)
             return Samples(pixel, zero, count)
 
         def weight_of_pixels(first: Tensor, end: Tensor) -> Tensor:

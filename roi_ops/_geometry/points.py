@@ -1,5 +1,6 @@
 """The lattices of boxes whose taps do not separate by axis: rotated ones, and quads."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -104,6 +105,19 @@ def is_convex(weights: Sequence[Tensor]) -> Tensor:
     return (weights[0] > 0) & (weights[1] > 0) & (weights[2] > 0) & (weights[3] > 0)
 
 
+def _origin_of(corners: Sequence[Tensor], kind: int) -> Tensor:
+    """The first corner on one axis, moved so that a position's floor is the first pixel it reads.
+
+    "nearest" also moves it by the most that rounding can take from a position. A sample on a
+    pixel's border then always takes the pixel after it.
+    """
+    first, *others = corners
+    if kind != Interpolation.NEAREST:
+        return first - 0.5
+    extent = functools.reduce(torch.maximum, [(each - first).abs() for each in others])
+    return first + ((4 * extent + first.abs()) * torch.finfo(first.dtype).eps).clamp(max=0.25)
+
+
 class QuadLattice(Lattice):
     """The twin of csrc/geometry/quad.h. Its axes only number the cells and samples."""
 
@@ -112,7 +126,7 @@ class QuadLattice(Lattice):
         w = corner_weights(x, y)
         self.convex = is_convex(w)
         self.corners = [(w[k] * (y[k] - y[0]), w[k] * (x[k] - x[0]), w[k]) for k in range(4)]
-        self.origin = y[0] - 0.5, x[0] - 0.5
+        self.origin = [_origin_of(each, self.options.interpolation) for each in (y, x)]
         return [(w[0], w[0])] * 2  # any will do
 
     def _share(self, axis: int, part: slice) -> Tensor:
@@ -134,7 +148,7 @@ class QuadLattice(Lattice):
         for origin, offset, length, axis in zip(self.origin, point, self.lengths, self.axes):
             highest = w.new_full((), length - 1 + margin)
             p = clamped(origin + offset * (1 / w), float(-margin), highest)
-            pixel = p.round() if options.interpolation == Interpolation.NEAREST else p.floor()
+            pixel = p.floor()
             own = (
                 weight
                 if axis.used is None

@@ -18,24 +18,32 @@ inline bool is_warp(const Problem& problem) {
          std::min(map.side[kHeight], map.side[kWidth]) >= kWidestRead;
 }
 
+// Of `count` samples along a line, at these shares of it.
+template <class P>
+Warp<P> warp_along(const Quad<P>& quad, const QuadLine<P>& line, const P* shares, int64_t count) {
+  Warp<P> warp{};
+  warp.line = &line;
+  warp.shares = shares;
+  warp.count = count;
+  warp.filter = quad.filter;
+  warp.map_height = quad.height;
+  warp.map_width = quad.width;
+  warp.weight = 1 / static_cast<P>(quad.samples * quad.samples);
+  return warp;
+}
+
 // The lines through a row of a quad's cells, one for each sample of a cell.
 template <class P>
 class WarpLines {
  public:
-  // Calls visit(warp), for the points in some of the columns that the quad uses.
+  // Calls visit(warp), for the points in the columns that the quad uses.
   template <class Visit>
-  void for_each(const Quad<P>& quad, int row, Span columns, Visit visit) {
+  void for_each(const Quad<P>& quad, int row, Visit visit) {
+    const int cells = quad.used.columns.end - quad.used.columns.begin;
     const int count = quad.samples * quad.samples;
     for (int n = 0; n < count; ++n) {
       const QuadLine<P> line(quad, share_down(quad, row, n % quad.samples));
-      Warp<P> warp{};
-      warp.line = &line;
-      warp.shares = shares(quad, n / quad.samples) + (columns.begin - quad.used.columns.begin);
-      warp.count = columns.end - columns.begin;
-      warp.filter = quad.filter;
-      warp.map_height = quad.height;
-      warp.map_width = quad.width;
-      warp.weight = 1 / static_cast<P>(count);
+      Warp<P> warp = warp_along(quad, line, shares(quad, n / quad.samples), cells);
       warp.adds = n > 0;
       visit(warp);
     }
@@ -84,7 +92,7 @@ class WarpForward {
     if (!columns.empty()) {
       const Source source = View::of_entry(problem_.levels[0].map, box.place.image).source();
       bool has_no_nan = true;
-      warps_.for_each(points.quad, row, columns, [&](const Warp<P>& warp) {
+      warps_.for_each(points.quad, row, [&](const Warp<P>& warp) {
         has_no_nan = toolkit_.map.warp(source, warp, lines + columns.begin, pitch);
       });
       if (!has_no_nan) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
@@ -124,26 +132,46 @@ class WarpForward {
   Scratch<P> lines_;
 };
 
+// Adds the gradient of a few rows of up to kWarpBlock samples.
+template <class P>
+void spread_samples(const QuadSamples<P>& samples, const Rect& some, const View& gradient,
+                    const Toolkit<P>& toolkit, const Sink<P>& sink) {
+  const int count = static_cast<int>(width_of(some)), channels = sink.pitch;
+  const int first_cell = samples.cell_of(some.left), end_cell = samples.cell_of(some.right - 1) + 1;
+  P shares[kWarpBlock] = {};
+  int cell_in_tile[kWarpBlock];
+  for (int i = 0, cell = first_cell, nth = samples.within_cell(some.left); i < count; ++i) {
+    shares[i] = share_across(samples.quad, cell, nth);
+    cell_in_tile[i] = cell - first_cell;
+    if (++nth == samples.quad.samples) ++cell, nth = 0;
+  }
+
+  P tile[kWarpBlock * kLanes], values[kLanes / 2 * kWarpBlock];
+  for (int64_t row = some.top; row < some.bottom; ++row) {
+    if (row == some.top || samples.within_cell(row) == 0) {
+      load_tile(toolkit.crops, gradient, in_row(samples.cell_of(row), first_cell, end_cell), tile);
+      for (int channel = 0; channel < channels; ++channel) {
+        for (int i = 0; i < count; ++i)
+          values[channel * kWarpBlock + i] = tile[cell_in_tile[i] * kLanes + channel];
+      }
+    }
+    const QuadLine<P> line(samples.quad, samples.down(row));
+    toolkit.on_tiles.spread_warp(values, warp_along(samples.quad, line, shares, count), sink);
+  }
+}
+
 // The sink's pitch is the slice's channels, and its window is as wide as the map.
 template <class P>
 void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, int64_t box, const Slice& slice,
-                 const Sink<P>& sink, WarpLines<P>& warps) {
+                 const Sink<P>& sink) {
   const PointBox<P> points = point_box<P>(problem, box, /*level=*/0);
-  const auto visit = [&](const Rect& cells) {
-    P tile[kWarpBlock * kLanes], values[kLanes / 2 * kWarpBlock];
-    for (int64_t row = cells.top; row < cells.bottom; ++row) {
-      load_tile(toolkit.crops, slice.of_crops(problem.crops, box),
-                in_row(row, cells.left, cells.right), tile);
-      toolkit.scratch.store_tile(
-          tile, kLanes, strip_of_lines(values, slice.channels, width_of(cells), kWarpBlock));
-      warps.for_each(
-          points.quad, static_cast<int>(row), columns_of(cells),
-          [&](const Warp<P>& warp) { toolkit.on_tiles.spread_warp(values, warp, sink); });
-    }
+  const QuadSamples<P> samples{points.quad};
+  const View gradient = slice.of_crops(problem.crops, box);
+  const auto visit = [&](const Rect& some) {
+    spread_samples(samples, some, gradient, toolkit, sink);
   };
-  const Rect used = rect_of(points.quad.used.rows, points.quad.used.columns);
-  for_cells_that_reach(points, used, sink.window, /*most_rows=*/4,
-                       /*most_columns=*/kWarpBlock, visit);
+  for_cells_that_reach(samples, samples.of_cells(whole(problem.crops)), sink.window,
+                       /*most_rows=*/8, /*most_columns=*/kWarpBlock, visit);
 }
 
 }  // namespace roi_ops::cpu

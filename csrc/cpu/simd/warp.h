@@ -28,7 +28,7 @@ struct Stencils {
     for (int i = 0; i < kWarpBlock; ++i) {
       P y, x;
       line.position(shares[i], y, x);
-      if (kNearest) y = rint(y), x = rint(x);
+      if (kNearest) y = floor(y), x = floor(x);
       const bool inside = (y >= kBefore) & (y < bottom) & (x >= kBefore) & (x < right);
       y = inside ? y : kBefore;
       x = inside ? x : kBefore;
