@@ -12,16 +12,15 @@ from roi_ops._core.options import Options
 
 def _without_unit_dimensions(name: str, image: Tensor) -> Tensor:
     """The old kernels read only the first four sizes, and callers came to rely on it."""
-    while checks.tensor(name, image).dim() > 4 and image.shape[-1] == 1:
+    image = checks.tensor(name, image)
+    while image.dim() > 4 and image.shape[-1] == 1:
         image = image.squeeze(-1)
     return image
 
 
 def _as_table(boxes: Tensor) -> Tensor:
     boxes = as_tensor("boxes", boxes)
-    if boxes.dim() == 3 and boxes.shape[1] == 1:
-        return boxes.squeeze(1)
-    return boxes.reshape(0, 4) if boxes.dim() == 1 and boxes.shape[0] == 0 else boxes
+    return boxes.squeeze(1) if boxes.dim() == 3 and boxes.shape[1] == 1 else boxes
 
 
 @traced_whole

@@ -16,7 +16,7 @@ from .tracing import traced_whole
 
 def checked_matrices(name: str, given: Any) -> Tensor:
     matrices = as_tensor(name, given)
-    if matrices is not given and matrices.shape == (0,):
+    if matrices.dim() == 1 and matrices.shape[0] == 0:
         matrices = matrices.reshape(0, 2, 3)
     if matrices.dim() != 3 or matrices.shape[1] != 2 or matrices.shape[2] != 3:
         raise wrong_shape(name, matrices, "[K, 2, 3]")

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._core.conventions import CORNERS, coordinate_count
 from .._core.errors import check_count, wrong, wrong_shape
 from .._core.options import sum_dtype
+from .._core.subclasses import as_plain
 from . import bounding_boxes
 
 if TYPE_CHECKING:
@@ -30,9 +31,31 @@ def argument_name(form: int) -> str:
     return "quads" if form == CORNERS else "boxes"
 
 
+def holds_a_tensor(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any([holds_a_tensor(each) for each in value if type(each) not in (int, float)])
+    return isinstance(value, Tensor)
+
+
+def _stacked(name: str, values: Sequence[Any]) -> Tensor:
+    """Through numpy, they would lose their gradients, and become constants of a trace."""
+    parts = [as_tensor(name, each) for each in values]
+    if any([each.shape != parts[0].shape for each in parts]):
+        raise ValueError(f"{name} is not an array of numbers: its rows differ in shape")
+    # Python's floats are float64, which MPS lacks, so the tensors among them choose the dtype.
+    given = [part for part, each in zip(parts, values) if holds_a_tensor(each)]
+    is_double = any([each.dtype == torch.float64 for each in given])
+    return torch.stack(
+        [each.to(given[0].device, torch.float64 if is_double else torch.float32) for each in parts]
+    )
+
+
 def as_tensor(name: str, values: Any) -> Tensor:
+    """A BoundingBoxes stays one, for `coordinates` to read its format."""
     if isinstance(values, Tensor):
-        return values
+        return values if bounding_boxes.has_format(values) else as_plain(values)
+    if holds_a_tensor(values):
+        return _stacked(name, values)
     if not isinstance(values, (list, tuple, np.ndarray, np.number, int, float)):
         expected = "a tensor, a numpy array or a list"
         raise TypeError(f"{name} is a {type(values).__name__}, expected {expected}")
@@ -48,7 +71,7 @@ def as_tensor(name: str, values: Any) -> Tensor:
 
 def _table(name: str, values: Any, columns: int) -> Tensor:
     table = as_tensor(name, values)
-    if table is not values and table.shape == (0,):
+    if table.dim() == 1 and table.shape[0] == 0:
         table = table.reshape(0, columns)
     if table.dim() != 2 or table.shape[1] != columns:
         raise wrong_shape(name, table, f"[K, {columns}]")

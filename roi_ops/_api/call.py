@@ -58,9 +58,9 @@ def planar_options(
 
 
 def checked_maps(named: dict[str, Tensor], dims: int) -> list[Tensor]:
+    maps = []
     for name, each in named.items():
-        checks.feature_map(name, each, dims)
-    maps = [*named.values()]
+        maps.append(checks.feature_map(name, each, dims))
     if len(maps) == 1:
         return maps
     first_name, first = list(named)[0], maps[0]  # noqa: RUF015 (next does not compile)
@@ -130,7 +130,7 @@ def map_gradient(forward: Call, grads: Tensor, winners: Tensor | None = None) ->
     Of the map in `forward`, it reads only the shape and the dtype.
     """
     (like,), boxes, options = forward.operands, forward.boxes, forward.options
-    checks.feature_map("grads", grads, len(options.size))
+    grads = checks.feature_map("grads", grads, len(options.size))
     check_count("grads", grads.shape[0], boxes.coordinates.shape[0])
     if grads.shape[1] != like.shape[1]:
         raise wrong_shape("grads", grads, f"the map's {like.shape[1]} channels")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._core.errors import wrong, wrong_shape
 from .._core.options import MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
+from .._core.subclasses import as_plain
 from .._core.tensors import COPIED_DTYPES, KERNEL_DTYPES
 
 Size = int | Sequence[int]
@@ -20,7 +21,7 @@ _ANY_DTYPE = "one of " + ", ".join(str(each).removeprefix("torch.") for each in 
 def tensor(name: str, value: object) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} is a {type(value).__name__}, expected a tensor")
-    return value
+    return as_plain(value)
 
 
 def _plain(value: Any) -> Any:
@@ -121,10 +122,11 @@ def result_dtype(value: object) -> torch.dtype:
     return value
 
 
-def feature_map(name: str, value: Tensor, dims: int) -> None:
+def feature_map(name: str, value: Tensor, dims: int) -> Tensor:
     if type(value) is not Tensor:
-        tensor(name, value)
+        value = tensor(name, value)
     if value.ndim != dims + 2:
         raise wrong_shape(name, value, "[N, C, H, W]" if dims == 2 else "[N, C, D, H, W]")
     if value.dtype not in _DTYPES:
         raise ValueError(f"{name} has dtype {value.dtype}, expected {_ANY_DTYPE}")
+    return value

@@ -41,8 +41,8 @@ def _moved_bins(coordinates: Tensor, offsets: Tensor, gamma: float, options: Opt
 
 def _checked_offsets(offsets: Tensor, coordinates: Tensor, size: Sequence[int]) -> Tensor:
     """As [h, w, K, 2]."""
-    expected = [2, *size]
-    if checks.tensor("offsets", offsets).dim() != 4 or list(offsets.shape[1:]) != expected:
+    offsets, expected = checks.tensor("offsets", offsets), [2, *size]
+    if offsets.dim() != 4 or list(offsets.shape[1:]) != expected:
         raise wrong_shape("offsets", offsets, f"[K, 2, {expected[1]}, {expected[2]}]")
     if offsets.dtype.is_complex:
         raise ValueError(f"offsets has dtype {offsets.dtype}, expected a real one")

@@ -6,7 +6,7 @@ from torch import Tensor
 from .._core.call import Call
 from .._core.errors import wrong
 from .._core.options import sum_dtype
-from .._core.tensors import COPIED_DTYPES, rounded_to
+from .._core.tensors import COPIED_DTYPES, rounded_number, rounded_to
 from .._dispatch import ops
 from . import checks
 
@@ -20,20 +20,40 @@ def _written(source: torch.dtype, wanted: torch.dtype) -> torch.dtype:
     return wanted if direct else sum_dtype(source)
 
 
+def _crops(call: Call, **changes: object) -> Tensor:
+    return ops.forward(Call(call.operands, call.boxes, call.options.but(**changes)))[0]
+
+
+def _copied_labels(dtype: torch.dtype, call: Call) -> Tensor:
+    """Crops in the map's own dtype, which loses no digit, and converts only the crops."""
+    labels, fill = call.operands[0], call.options.empty_cell()
+    if dtype == labels.dtype:
+        return _crops(call, dtype=dtype)
+    # The fill may not fit that dtype, nor does NaN. The crops of a map of zeros show where they go.
+    crops = _crops(call, dtype=labels.dtype, fill=0.0)
+    zeros = labels.new_zeros((), dtype=torch.float32).expand_as(labels[:, :1])
+    of_zeros = Call([zeros], call.boxes, call.options.but(channels_last=False))
+    if dtype in COPIED_DTYPES:
+        crops = rounded_to(crops, dtype)
+        if fill == 0:
+            return crops
+        is_filled = _crops(of_zeros, fill=1.0, threshold=0.5)
+        return crops + is_filled.to(dtype) * rounded_number(fill, dtype)
+    values = crops.to(sum_dtype(dtype)) + _crops(of_zeros)
+    return values >= 0.5 if dtype == torch.bool else rounded_to(values, dtype)
+
+
 def crops_as(dtype: torch.dtype, call: Call) -> Tensor:
-    maps, boxes, options = call.operands, call.boxes, call.options
-    source = maps[0].dtype
+    maps, source = call.operands, call.operands[0].dtype
     if not checks.result_dtype(dtype).is_floating_point:
-        if options.box_grad:
+        if call.options.box_grad:
             raise wrong("dtype", dtype, "a floating-point one with box_grad=True")
         maps = [each.detach() for each in maps]
-        if source in COPIED_DTYPES and dtype != torch.bool and options.copies_pixels():
-            # Labels may have more digits than float32.
-            labels = [rounded_to(each, dtype) for each in maps]
-            return ops.forward(Call(labels, boxes, options.but(dtype=dtype)))[0]
     if source in COPIED_DTYPES:
+        if call.options.copies_pixels():
+            return _copied_labels(dtype, call)
         maps = [each.float() for each in maps]
+    readable = Call(maps, call.boxes, call.options)
     if dtype == torch.bool:
-        return ops.forward(Call(maps, boxes, options.but(threshold=0.5)))[0]
-    (crops,) = ops.forward(Call(maps, boxes, options.but(dtype=_written(source, dtype))))
-    return rounded_to(crops, dtype)
+        return _crops(readable, threshold=0.5)
+    return rounded_to(_crops(readable, dtype=_written(source, dtype)), dtype)

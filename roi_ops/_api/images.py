@@ -64,7 +64,7 @@ def _from_numpy(name: str, array: np.ndarray[Any, Any]) -> Image:
 
 def _read(name: str, image: Any) -> Image:
     if isinstance(image, Tensor):
-        return Image(image, is_reversed=False)
+        return Image(checks.tensor(name, image), is_reversed=False)
     if isinstance(image, np.ndarray):
         return _from_numpy(name, image)
     if not (hasattr(image, "mode") and hasattr(image, "getbands")):

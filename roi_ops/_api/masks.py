@@ -15,7 +15,8 @@ from .tracing import traced_whole
 
 
 def _as_map(masks: Tensor) -> Tensor:
-    if checks.tensor("masks", masks).dim() == 3:
+    masks = checks.tensor("masks", masks)
+    if masks.dim() == 3:
         masks = masks.unsqueeze(1)
     if masks.dim() != 4 or masks.shape[1] != 1:
         raise wrong_shape("masks", masks, "[M, H, W] or [M, 1, H, W]")

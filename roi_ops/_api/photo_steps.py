@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core.call import Boxes, Call
 from .._core.errors import check_map_size
 from .._core.options import Options, sum_dtype
-from .._core.tensors import COPIED_DTYPES, rounded_to
+from .._core.tensors import COPIED_DTYPES, rounded_number, rounded_to
 from .._dispatch.eager import is_plain
 from .._geometry.taps import weighted
 from .call import crops_of
@@ -45,12 +45,6 @@ def _missing(call: Call) -> Tensor:
     return torch.where(missing.abs() < _ROUNDING[missing.dtype], 0.0, missing)
 
 
-def _as_labels(values: Sequence[float], dtype: torch.dtype) -> list[float]:
-    """As `rounded_to` does, but with all the digits of a Python number."""
-    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
-    return [round(min(max(each, low), high)) if each == each else 0 for each in values]
-
-
 def _of_one_part(call: Call, finish: Finish, is_reversed: bool) -> Tensor:
     def crops_as(dtype: torch.dtype) -> Tensor:
         crops = crops_of(call, dtype)
@@ -61,7 +55,8 @@ def _of_one_part(call: Call, finish: Finish, is_reversed: bool) -> Tensor:
     image = call.operands[0]
     are_labels = image.dtype in COPIED_DTYPES and finish.dtype in COPIED_DTYPES
     if are_labels and call.options.copies_pixels():  # they may have more digits than float32
-        fill = _along_channels(_as_labels(finish.fill, finish.dtype), image, finish.dtype)
+        labels = [rounded_number(each, finish.dtype) for each in finish.fill]
+        fill = _along_channels(labels, image, finish.dtype)
         return torch.where(_missing(call) > 0, fill, crops_as(finish.dtype))
 
     crops = crops_as(sum_dtype(image.dtype))

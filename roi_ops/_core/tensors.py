@@ -29,7 +29,13 @@ def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.itemsize <= 2:
         return whole.to(dtype)
     beyond = whole >= float(high)  # which, as a float, may be one too many
-    return torch.where(beyond, 0.0, whole).to(dtype).masked_fill(beyond, high)
+    return torch.where(beyond, high, torch.where(beyond, 0.0, whole).to(dtype))
+
+
+def rounded_number(value: float, dtype: torch.dtype) -> int:
+    """As `rounded_to` an integer dtype, but with all the digits of a Python number."""
+    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    return round(min(max(value, low), high)) if value == value else 0
 
 
 def pieces_of(integers: Tensor) -> Sequence[Tensor]:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._core.call import Boxes, Call, Pass
 from .._core.options import Options
+from .._core.subclasses import as_plain
 from . import stored, vmap
 from .op import Gradients, MaybeTensors, Op
 
@@ -58,6 +59,7 @@ def gradients_of(
     found = Gradients(operands=(), coordinates=None)
     if any(each is not None for each in of_results):
         to_boxes = to_boxes and ctx.options.box_grad
+        of_results = [each if each is None else as_plain(each) for each in of_results]
         found = ctx.op.backward(
             _recall(ctx), of_results, to_operands=to_operands, to_boxes=to_boxes
         )

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+from .._core.subclasses import PLAIN_TYPES
 
 is_profiling = getattr(torch.autograd, "_profiler_enabled", bool)
 is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
@@ -44,7 +44,7 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
         if tensor is None:
             continue
         # Batched gradients, and tensors that outlive a transform, have no storage.
-        if type(tensor) not in _PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):
+        if type(tensor) not in PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):
             return False
     return True
 
@@ -56,7 +56,7 @@ def is_being_exported_to_onnx(*groups: Iterable[Tensor | None]) -> bool:
         return False
     # That flag is the whole process's, and an exporter also runs models to check its files.
     traced = is_jit_tracing() or any(
-        each is not None and type(each) not in _PLAIN_TYPES for group in groups for each in group
+        each is not None and type(each) not in PLAIN_TYPES for group in groups for each in group
     )
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
     return traced and any(name.startswith("torch.onnx") for name in callers)

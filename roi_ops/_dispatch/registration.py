@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .._core.call import Boxes, Call
 from .._core.errors import check_count, check_map_size
+from .._core.subclasses import as_plain
 from . import autograd, stored
 from .eager import is_being_exported_to_onnx
 from .op import MaybeTensors, Op
@@ -31,8 +33,17 @@ def _outer_kernel(op: Op, function: type[autograd.Derivatives], *arguments: Any)
     return list(function.apply(request, *call.boxes, *call.operands))
 
 
+def _without_subclasses(call: Call) -> Call:
+    """A stored program hands over whatever it is called with."""
+    coordinates, indices, levels = call.boxes.apart()
+    boxes = Boxes(
+        as_plain(coordinates), as_plain(indices), None if levels is None else as_plain(levels)
+    )
+    return Call([as_plain(each) for each in call.operands], boxes, call.options, call.this_pass)
+
+
 def _inner_kernel(op: Op, *arguments: Any) -> list[Tensor]:
-    call = stored.from_arguments(arguments)
+    call = _without_subclasses(stored.from_arguments(arguments))
     # A tangent gets this far only past `register_autograd`, which would drop it in silence.
     if any(forward_ad.unpack_dual(each).tangent is not None for each in call.operands):
         raise NotImplementedError("roi_ops: for a decomposed program, use torch.func.jvp")

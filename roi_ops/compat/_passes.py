@@ -9,6 +9,7 @@ from torch import Tensor
 from .._api.call import checked, crops_of, map_gradient
 from .._core.call import Boxes, Call
 from .._core.options import Options, sum_dtype
+from .._core.subclasses import as_plain
 from .._core.tensors import numbers_in_a_winner
 from .._dispatch import ops
 
@@ -22,8 +23,9 @@ class Passes:
     convert: Callable[[Tensor], Tensor] = torch.detach
 
     def _call(self, input: Tensor) -> Call:
-        coordinates, indices, _ = checked({"input": input}, self.rois, self.options).boxes.apart()
-        return Call([input], Boxes(self.convert(coordinates), indices), self.options)
+        given = checked({"input": input}, self.rois, self.options)
+        coordinates, indices, _ = given.boxes.apart()
+        return Call(given.operands, Boxes(self.convert(coordinates), indices), self.options)
 
     def forward(self, input: Tensor) -> Tensor:
         return crops_of(self._call(input))
@@ -34,7 +36,8 @@ class Passes:
         return map_gradient(self._call(like), grads, stacked)
 
     def box_gradient(self, grads: Tensor, input: Tensor) -> Tensor:
-        return ops.box_gradient(Call([grads, input], self._call(input).boxes, self.options))[0]
+        maps, boxes, options, _ = self._call(input)
+        return ops.box_gradient(Call([as_plain(grads), *maps], boxes, options))[0]
 
     def maxima(self, input: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         """With the y and x of each winner, or only its pixel's number; -1 where there is none."""

@@ -110,6 +110,36 @@ def test_nearest_between_integer_dtypes_saturates_and_loses_no_digit():
     assert crops.flatten().tolist() == [2**30 + 1, -(2**31)]
 
 
+@pytest.mark.parametrize("source", [torch.int8, torch.int32], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [
+        (torch.int64, [-7, 2**40 + 1, 0, 0, 0, 0]),
+        (torch.uint16, [0, 65535, 0, 0, 0, 0]),
+        (torch.bool, [0, 1, 0, 0, 0, 0]),
+        (torch.float32, [-7, 2**40, 0, 0, math.nan, math.nan]),
+    ],
+)
+def test_labels_get_a_fill_that_their_own_dtype_cannot_hold(source, dtype, expected):
+    labels = torch.full((1, 1, 2, 2), -7, dtype=source)
+    boxes, indices = [[0, 0, 0, 2], [0, 0, 0, 2], [0, 0, math.nan, 2]], [0, -1, 0]
+    options = {"method": "nearest", "extrapolation_value": 2**40 + 1, "dtype": dtype}
+    crops = roi_ops.crop_and_resize(labels, boxes, indices, (1, 2), **options)
+    assert crops.dtype == dtype
+    assert crops.flatten().tolist() == pytest.approx(expected, abs=0, nan_ok=True)
+
+
+@some_ops("crop", "crop_nearest", "crop_3d", "resized", "quad", "resized_3d")
+@pytest.mark.parametrize("source", [torch.float32, torch.uint8, torch.int32], ids=str)
+@pytest.mark.python_side
+def test_every_dtype_of_result_takes_either_layout(backend, op, source):
+    x, boxes, indices = op.inputs(dtype=source, device=backend.device)
+    for dtype in *INTEGERS, *FLOATS, torch.bool:
+        assert op(channels_last(x), boxes, indices, dtype=dtype).is_contiguous()
+        crops = op(x, boxes, indices, dtype=dtype, channels_last=True)
+        assert crops.movedim(1, -1).is_contiguous(), dtype
+
+
 @pytest.mark.parametrize("source", [*FLOATS, torch.uint8], ids=str)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_a_floating_point_result_is_rounded_once(backend, source, dtype):

@@ -52,6 +52,15 @@ def test_no_float_copy_of_a_photo_or_its_crops(cpu_kernels, op):
     assert extra_bytes(lambda: op(photo, boxes, torch.zeros(2), 1500, dtype=torch.uint8)) < 16 * MB
 
 
+@pytest.mark.backends("cpu", "portable")
+@in_own_process
+def test_nearest_makes_no_copy_of_a_map_of_labels(backend):
+    labels = torch.ones(1, 6000, 6000, dtype=torch.int32)
+    for dtype in torch.int64, torch.uint8, None:
+        crop = roi_ops.ResizedCrop(64, interpolation="nearest", dtype=dtype, fill=255)
+        assert extra_bytes(lambda: crop(labels, [[900, 900, 964, 964]])) < 8 * MB
+
+
 @in_own_process
 def test_a_list_of_frames_is_normalised_in_no_more_than_its_result(cpu_kernels):
     frames = [torch.ones(2160, 3840, 3, dtype=torch.uint8).numpy()[..., ::-1] for _ in range(2)]

@@ -14,7 +14,7 @@ KINDS = ["bilinear", "bicubic", "nearest"]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_padding = pytest.mark.parametrize("padding", ["zeros", "border"])
 # Shrinking and growing, the whole image, past two borders, and all outside. Sides are odd and
-# sizes even, so that no centre falls between two pixels, where "nearest" is a matter of rounding.
+# sizes even, so that no centre falls between two pixels, where Pillow's "nearest" takes either.
 BOXES = [[3, 5, 44, 32], [10, 9, 15, 12], [0, 0, 53, 41], [-6, 30, 21, 49], [60, 3, 71, 8]]
 SIZE = 8, 16
 
@@ -216,6 +216,65 @@ def test_nearest_copies_labels(backend):
         roi_ops.crop_quads(labels, [[2, 3, 11, 3, 11, 9, 2, 9]], (2, 3), **options),
     ):
         assert torch.equal(crops[0], labels[:, 4:9:3, 3:11:3])
+
+
+def upright_quad(x1, y1, x2, y2):
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.no_map_gradient
+def test_a_centre_on_a_border_takes_the_next_pixel(backend, dtype):
+    ramp = torch.arange(700, dtype=dtype, device=backend.device).expand(1, 8, -1)
+    starts, extents = torch.randint(100, (40,)), torch.randint(1, 150, (40,)) * 4
+    for cells in 7, 22, 49, 150:
+        extents[:4] = torch.arange(1, 5) * cells
+        centres = (2 * torch.arange(cells) + 1) * extents[:, None]
+        expected = (starts[:, None] + centres // (2 * cells)).to(dtype)
+        boxes = [[a, 2, a + n, 4] for a, n in zip(starts.tolist(), extents.tolist())]
+        quads = [upright_quad(*box) for box in boxes]
+        for op, given in (roi_ops.resized_crop, boxes), (roi_ops.crop_quads, quads):
+            crops = op(ramp, given, (1, cells), interpolation="nearest")
+            assert torch.equal(crops.cpu().flatten(1), expected)
+        boxes = [[y1, x1, y2, x2] for x1, y1, x2, y2 in boxes]
+        quads = [upright_quad(*box) for box in boxes]
+        for op, given in (roi_ops.resized_crop, boxes), (roi_ops.crop_quads, quads):
+            crops = op(ramp.mT, given, (cells, 1), interpolation="nearest")
+            assert torch.equal(crops.cpu().flatten(1), expected)
+
+
+@pytest.mark.no_map_gradient
+def test_nearest_is_exact_on_a_long_side(backend):
+    ramp = torch.arange(30_000.0, device=backend.device).view(1, 1, -1)
+    crops = roi_ops.resized_crop(ramp, [[1001, 0, 29_001, 1]], (1, 6000), interpolation="nearest")
+    expected = 1001 + (2 * torch.arange(6000) + 1) * 28_000 // 12_000
+    assert torch.equal(crops.cpu().flatten().long(), expected)
+
+
+@pytest.mark.parametrize("channels", [3, 9])
+@every_padding
+def test_many_samples_in_cells_that_span_many_windows(backend, channels, padding):
+    x = torch.randn(channels, 60, 50, dtype=torch.float64, device=backend.device)
+    quad = [-9, 3, 46, -4, 55, 58, 2, 66]
+    torch.set_num_threads(2)  # which cuts the gradient into more windows
+    assert_same_function(
+        lambda x: roi_ops.crop_quads(x, [quad], (2, 3), sampling_ratio=37, padding=padding)[0],
+        lambda x: reference.quad(x, quad, (2, 3), scale=1, ratio=37, padding=padding),
+        x,
+    )
+
+
+def test_interpolation_as_a_member_of_an_enum():
+    modes = import_torchvision().transforms.InterpolationMode
+    pillows, image = pytest.importorskip("PIL.Image").Resampling, photo().float()
+    members = [(name, enum[name.upper()]) for name in KINDS for enum in (modes, pillows)]
+    for name, member in *members, ("nearest", modes.NEAREST_EXACT):
+        expected = cropped_by_pillow(image, name)
+        assert_matches(roi_ops.resized_crop(image, BOXES, SIZE, interpolation=member), expected)
+        for module in roi_ops.ResizedCrop, roi_ops.CropQuads, roi_ops.CropAffine:
+            assert module(SIZE, interpolation=member).interpolation == name
+    with pytest.raises(ValueError, match="interpolation is 'lanczos', expected 'bilinear' or"):
+        roi_ops.resized_crop(image, BOXES, SIZE, interpolation=modes.LANCZOS)
 
 
 def test_the_forms_of_quads():
