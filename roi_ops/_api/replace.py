@@ -1,6 +1,7 @@
 """Swaps torchvision's ROI modules for ours, without importing torchvision."""
 
 import inspect
+import warnings
 from typing import Any, TypeVar
 
 from torch import nn
@@ -14,6 +15,28 @@ Model = TypeVar("Model", bound=nn.Module)
 _BY_NAME: dict[str, type[nn.Module]] = {
     each.__name__: each for each in (MultiScaleRoIAlign, PSRoIAlign, PSRoIPool, RoIAlign, RoIPool)
 }
+
+
+# The packages that have ROI layers of their own, and the module of roi_ops.compat for each.
+_STAND_INS = {
+    "detectron2": "detectron2",
+    "mmcv": "mmcv",
+    "mmdet": "mmcv",
+    "maskrcnn_benchmark": "maskrcnn_benchmark",
+    "model.faster_rcnn": "faster_rcnn",
+    "model.roi_layers": "faster_rcnn",
+}
+
+
+def _advice(model: nn.Module) -> str:
+    homes = {f"{kind.__module__}." for each in model.modules() for kind in type(each).__mro__}
+    for package, stand_in in _STAND_INS.items():
+        if any(home.startswith(f"{package}.") for home in homes):
+            return f"For {package}, call roi_ops.compat.{stand_in}.install() before you import it"
+    return (
+        "It leaves subclasses and calls of functions alone: there, use roi_ops.roi_align and the "
+        "like. Other code bases have a stand-in in roi_ops.compat"
+    )
 
 
 def _pyramid_state(module: Any) -> dict[str, Any]:
@@ -42,4 +65,7 @@ def replace_torchvision_ops(model: Model) -> Model:
         for name, parameter in inspect.signature(ours).parameters.items():
             vars(module).setdefault(name, parameter.default)
         module.__class__ = ours
+    if not any(type(each) in _BY_NAME.values() for each in model.modules()):
+        found_nothing = "replace_torchvision_ops found none of torchvision's ROI modules"
+        warnings.warn(f"{found_nothing}. {_advice(model)}", stacklevel=2)
     return model

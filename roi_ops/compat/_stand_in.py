@@ -66,14 +66,20 @@ class _StandIn(MetaPathFinder, Loader):
         return missing
 
 
+def pass_on_to_new_processes(name: str, finder: MetaPathFinder) -> None:
+    """Unpickling `finder` must install it.
+
+    A spawned process unpickles its parent's configuration before its own work, such as a
+    DataLoader's dataset.
+    """
+    multiprocessing.current_process()._config[f"roi_ops {name}"] = finder  # type: ignore[attr-defined]
+
+
 def install(name: str, source: str) -> _StandIn:
     """`name` gets the `__all__` of the module `source`."""
-    # A spawned process unpickles its parent's configuration before its own work, such as a
-    # DataLoader's dataset. That installs the stand-in there too.
-    inherited = multiprocessing.current_process()._config  # type: ignore[attr-defined]
     finders = [each for each in sys.meta_path if isinstance(each, _StandIn) and each.name == name]
     if not finders:
         finders.append(_StandIn(name, source))
         sys.meta_path.insert(0, finders[0])
-    inherited[f"roi_ops {name}"] = finders[0]
+    pass_on_to_new_processes(name, finders[0])
     return finders[0]

@@ -107,7 +107,25 @@ def test_every_module_is_swapped_with_its_hooks_but_no_subclass():
 def test_namesakes_from_elsewhere_are_left_alone():
     model = nn.ModuleList([roi_align.RoIAlign(2, 2), type("RoIPool", (nn.Module,), {})()])
     before = [(type(each), dict(vars(each))) for each in model]
-    assert [(type(each), vars(each)) for each in roi_ops.replace_torchvision_ops(model)] == before
+    with pytest.warns(UserWarning, match="found none of torchvision's ROI modules. It leaves sub"):
+        roi_ops.replace_torchvision_ops(model)
+    assert [(type(each), vars(each)) for each in model] == before
+
+
+@pytest.mark.parametrize(
+    ("home", "stand_in"),
+    [
+        ("detectron2.layers.roi_align", "detectron2"),
+        ("mmdet.models.roi_heads", "mmcv"),
+        ("maskrcnn_benchmark.layers", "maskrcnn_benchmark"),
+        ("model.roi_layers.roi_align", "faster_rcnn"),
+    ],
+)
+def test_the_warning_names_the_stand_in_that_fits(home, stand_in):
+    theirs = type("ROIAlign", (nn.Module,), {"__module__": home})
+    users = type("Head", (theirs,), {})
+    with pytest.warns(UserWarning, match=rf"call roi_ops\.compat\.{stand_in}\.install\(\)"):
+        roi_ops.replace_torchvision_ops(nn.Sequential(users()))
 
 
 def used_pyramid(names=("0", "absent")):
