@@ -78,6 +78,7 @@ _EXTRA = {
         [x[0], x[1, :, 1:]],
         with_indices(boxes / 2, indices),
         3,
+        interpolation="nearest",
         clip=True,
         fill=[1, 2, 3],
         mean=0.5,

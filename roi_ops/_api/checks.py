@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .._core.errors import wrong, wrong_shape
 from .._core.options import MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
 from .._core.subclasses import as_plain
 from .._core.tensors import COPIED_DTYPES, KERNEL_DTYPES
+from .._dispatch.eager import is_jit_tracing
 
 Size = int | Sequence[int]
 
@@ -27,6 +30,11 @@ def tensor(name: str, value: object) -> Tensor:
 def _plain(value: Any) -> Any:
     """Numpy values and tensors as Python numbers or lists."""
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _is_traced(value: Any) -> bool:
+    """jit_trace.py lets such an option through only where the op can follow it."""
+    return isinstance(value, Tensor) and not is_dynamo_compiling() and is_jit_tracing()
 
 
 def number(name: str, value: Any) -> float:
@@ -58,7 +66,9 @@ def whole(name: str, value: Any) -> int:
 
 
 def _per_axis(name: str, value: Any, dims: int) -> Sequence[Any]:
-    if not isinstance(value, (int, float, tuple, list)):
+    if _is_traced(value):
+        value = value.unbind() if value.dim() > 0 else value
+    elif not isinstance(value, (int, float, tuple, list)):
         value = _plain(value)
     if not isinstance(value, (tuple, list)):
         return [value] * dims
@@ -68,7 +78,8 @@ def _per_axis(name: str, value: Any, dims: int) -> Sequence[Any]:
 
 
 def side(name: str, value: Any) -> int:
-    value = whole(name, value)
+    is_traced_size = _is_traced(value) and value.dim() == 0 and value % 1 == 0
+    value = value.long() if is_traced_size else whole(name, value)
     if value < 1:
         raise wrong(name, value, "at least 1")
     if value > MAX_OUTPUT_SIDE:
@@ -106,6 +117,13 @@ def option(name: str, value: object, known: Mapping[str, int]) -> int:
     if not isinstance(value, str) or value not in known:
         raise wrong(name, repr(value), " or ".join([repr(key) for key in known]))
     return known[value]
+
+
+def filter_name(interpolation: Any) -> Any:
+    """Ours for a member of torchvision's InterpolationMode or of Pillow's Resampling."""
+    if isinstance(interpolation, Enum):
+        return interpolation.name.lower().removesuffix("_exact")
+    return interpolation
 
 
 def flag(name: str, value: object) -> bool:

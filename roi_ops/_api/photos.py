@@ -1,7 +1,6 @@
 """Crops of photos and scans, with the pixels that Pillow and OpenCV give."""
 
-from enum import Enum
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -33,13 +32,6 @@ _PADDINGS = {"zeros": False, "border": True}
 _FITS = {"stretch": Fit.STRETCH, "center": Fit.CENTRE, "corner": Fit.CORNER}
 
 
-def filter_name(interpolation: Any) -> Any:
-    """Ours for a member of torchvision's InterpolationMode or of Pillow's Resampling."""
-    if isinstance(interpolation, Enum):
-        return interpolation.name.lower().removesuffix("_exact")
-    return interpolation
-
-
 def _options(
     name: str,
     convention: int,
@@ -59,7 +51,7 @@ def _options(
         size=checks.size("output_size", output_size, dims),
         scales=[1.0] * dims,
         sampling_ratio=sampling_ratio,
-        interpolation=checks.option("interpolation", filter_name(interpolation), _FILTERS),
+        interpolation=checks.option("interpolation", checks.filter_name(interpolation), _FILTERS),
         antialias=checks.flag("antialias", antialias),
         border=bool(checks.option("padding", padding, _PADDINGS)),
         fit=checks.option("fit", fit, _FITS),

@@ -1,21 +1,20 @@
 """Lets torch.fx and TorchScript pass over the argument checks of a public function."""
 
 import functools
-import warnings
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec
 
-import torch
+from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
 from .._dispatch.eager import is_jit_tracing
-from .._dispatch.torchscript import explain_onnx_failures, scriptable_twin
+from .._dispatch.torchscript import scriptable_twin
+from .jit_trace import call_in_a_trace
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-_HOLDS_NO_PROXY = frozenset((torch.Tensor, int, float, bool, str))
+_HOLDS_NO_PROXY = frozenset((Tensor, int, float, bool, str))
 
 
 def _find_proxy(values: Any) -> Proxy | None:
@@ -29,11 +28,11 @@ def _find_proxy(values: Any) -> Proxy | None:
     return None
 
 
-def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def traced_whole(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
     """Under torch.fx the call becomes one node, since proxies have no shapes to check."""
 
     @functools.wraps(function)
-    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
         if is_dynamo_compiling():
             return function(*args, **kwargs)
         given = (*args, *kwargs.values()) if kwargs else args
@@ -42,11 +41,7 @@ def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, R
             node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
             return node
         if is_jit_tracing():
-            explain_onnx_failures()
-            with warnings.catch_warnings():
-                # The checks compare sizes, but only to raise: the trace does not depend on them.
-                warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")
-                return function(*args, **kwargs)
+            return call_in_a_trace(function, wrapper, args, kwargs)
         return function(*args, **kwargs)
 
     vars(wrapper)["__prepare_scriptable__"] = functools.cache(lambda: scriptable_twin(wrapper))

@@ -7,7 +7,7 @@ every call takes the long way.
 import contextlib
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -33,6 +33,17 @@ def in_profile(name: str) -> contextlib.AbstractContextManager[object]:
     if is_profiling():
         return torch.profiler.record_function(f"roi_ops::{name}")
     return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def outside_the_trace() -> Iterator[None]:
+    """Hides what happens within from torch.jit.trace, which must be running."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
 def is_plain(tensors: Iterable[Tensor | None]) -> bool:

@@ -1,9 +1,10 @@
 """The ops as standard ONNX operators, for either of torch's exporters."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,10 +14,11 @@ from .._core.options import Options
 from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_to
 from .._geometry import taps
 from .._geometry.boxes import place
-from .._geometry.lattice import Lattice
+from .._geometry.lattice import Lattice, taps_per_sample
 from .._geometry.points import lattice_type
-from . import onnx_by_tracing
+from . import onnx_by_tracing, onnx_separable
 from .eager import is_jit_tracing
+from .onnx_sizes import largest
 
 _TRANSFORMS = {Convention.ALIGNED: "half_pixel", Convention.UNALIGNED: "output_half_pixel"}
 
@@ -50,20 +52,16 @@ def _roi_align_node(
     return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=boxes.dtype, shape=shape)
 
 
-def _most(counts: Tensor) -> int:
-    # The extra entries keep the tracer from asking whether the size is 0 or 1.
-    count = torch.cat([counts.flatten(), counts.new_full((1,), 2)]).max().long()
-    if is_jit_tracing():  # which would take a number for a constant
-        return count  # type: ignore[return-value]
-    number = count.item()
-    torch._check(number >= 2)
-    return number  # type: ignore[return-value]
-
-
 def _every_sample(lattice: Lattice) -> list[slice]:
     if count := lattice.axes[0].fixed_count(lattice.options):
         return [slice(0, count)] * lattice.dims
-    return [slice(0, _most(each)) for each in lattice.counts()]
+    return [slice(0, largest(each)) for each in lattice.counts()]
+
+
+def _maximum(values: Tensor, dims: list[int]) -> Tensor:
+    """onnxruntime's ReduceMax passes over a NaN."""
+    has_nan = values.isnan().to(values.dtype).sum(dims) > 0
+    return torch.where(has_nan, torch.nan, values.amax(dims))
 
 
 def _decomposed(
@@ -90,19 +88,62 @@ def _decomposed(
     values = functools.reduce(torch.add, terms)
     if fill:
         values = torch.where(taps.weighs_a_pixel(axes)[..., None], values, fill)
-    values = values.amax(within_cell) if options.mode == Mode.MAX else values.sum(within_cell)
+    values = _maximum(values, within_cell) if options.mode == Mode.MAX else values.sum(within_cell)
     return values.movedim(1 + lattice.dims, 1)
+
+
+def _separable_taps(
+    feature_map: Tensor, boxes: Tensor, options: Options
+) -> list[onnx_separable.AxisTaps]:
+    lattice = Lattice(boxes, feature_map.shape[2:], 0, options)
+    every_tap = lattice.taps(lattice.samples(_every_sample(lattice)))
+    return onnx_separable.axis_taps(every_tap, blends=taps_per_sample(options) > 1)
+
+
+def _resized(
+    feature_map: Tensor, boxes: Tensor, images: Tensor, level: int, options: Options
+) -> Tensor:
+    return onnx_separable.resized(feature_map, images, _separable_taps(feature_map, boxes, options))
+
+
+def _at_least(values: Tensor, threshold: float) -> Tensor:
+    """Not `>=`, which in opset 11 is "not less", and so true for NaN."""
+    real = np.float64 if values.dtype == torch.float64 else np.float32
+    just_below = np.nextafter(real(threshold), real(-np.inf))
+    return values > values.new_full((), float(just_below))
+
+
+def _pasted(masks: Tensor, boxes: Tensor, live: Tensor, options: Options) -> Tensor:
+    """Each box has its own mask. One that is not live has no area, and so gets zeros."""
+    threshold, dtype = options.threshold, crops_dtype(masks, options)
+
+    def finish(values: Tensor) -> Tensor:
+        return values.to(dtype) if threshold is None else _at_least(values, threshold)
+
+    images = onnx_separable.pasted(masks[:, 0], _separable_taps(masks, boxes, options), finish)
+    if threshold is not None and threshold <= 0:
+        images = images & live[:, None, None]
+    return images[:, None]
+
+
+def _way_of(options: Options) -> Callable[[Tensor, Tensor, Tensor, int, Options], Tensor]:
+    """The function that crops one level."""
+    # ONNX's max mode is another operator: it takes the largest corner term, not the largest sample.
+    if options.convention in _TRANSFORMS and options.mode == Mode.SUM and len(options.size) == 2:
+        return _roi_align_node
+    if options.convention == Convention.RESIZED and not options.copies_pixels():
+        return _resized
+    return _decomposed
 
 
 def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Tensor:
     if is_jit_tracing():
         boxes = onnx_by_tracing.after_opset_check(boxes, options)
-    # ONNX's max mode is another operator: it takes the largest corner term, not the largest sample.
-    is_roi_align = options.convention in _TRANSFORMS and options.mode == Mode.SUM
-    one_level = _roi_align_node if is_roi_align and len(options.size) == 2 else _decomposed
     coordinates, indices, levels, live, non_finite = place(boxes, options)
     table = torch.where(live[:, None], coordinates, 0.0)
-    images = torch.where(live, indices.long(), 0)
+    if options.convention == Convention.PASTE:
+        return _pasted(maps[0], table, live, options)
+    images, one_level = torch.where(live, indices.long(), 0), _way_of(options)
     if levels is None:
         crops = one_level(maps[0], table, images, 0, options)
     else:
@@ -113,8 +154,7 @@ def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Te
             crops = crops.index_put((members,), values)
     per_box = (slice(None), *[None] * (crops.dim() - 1))
     if options.threshold is not None:
-        # Not `>=`, which in opset 11 is "not less", and so true for NaN.
-        return (crops.clamp(min=options.threshold) == crops) & live[per_box]
+        return _at_least(crops, options.threshold) & live[per_box]
     idle = torch.where(non_finite, options.non_finite_box(), table.new_zeros(()))
     idle = idle if crops.is_floating_point() else torch.zeros_like(images)
     crops = torch.where(live[per_box], crops, idle[per_box])

@@ -9,6 +9,7 @@ from .._backends.choice import backend_for
 from .._core.call import Boxes, Call
 from .._core.options import Options
 from .._core.tensors import empty_crops
+from .eager import outside_the_trace
 
 _LEAST_OPSET, _LEAST_FOR_ALIGNED = 11, 16
 
@@ -44,14 +45,10 @@ class RoiAlignNode(torch.autograd.Function):
         ctx: Any, feature_map: Tensor, boxes: Tensor, images: Tensor, _: Any, options: Options
     ) -> Tensor:
         """The rest of the model runs on these values. How they are made stays out of the trace."""
-        state = torch._C._get_tracing_state()
-        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
-        try:
+        with outside_the_trace():
             crops = empty_crops(feature_map, len(boxes), options)
             call = Call([feature_map], Boxes(boxes, images), options)
             backend_for(crops).forward(call, crops, winners=None)
-        finally:
-            torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
         return crops.clone()  # the tracer wants a result that it has seen being made
 
     @staticmethod

@@ -87,7 +87,10 @@ class _Forward(WiredOp):
     def to_onnx(self, call: Call) -> list[Tensor]:
         from .onnx import export_forward
 
-        return [export_forward(call.operands, call.boxes, call.options)]
+        crops = export_forward(call.operands, call.boxes, call.options)
+        if numbers := call.this_pass.winners:  # only a backward pass reads them, and ONNX has none
+            return [crops, torch.stack([torch.full_like(crops, -1)] * numbers, 2)]
+        return [crops]
 
     def save(self, call: Call, results: Sequence[Tensor]) -> Call:
         maps, options, winners = call.operands, call.options, call.this_pass.winners

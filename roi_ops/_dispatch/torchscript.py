@@ -1,4 +1,4 @@
-"""torch.jit.script, for the releases of torch that have it. Nothing here touches `torch.jit`.
+"""torch.jit.script, for the releases of torch that have it. Importing this needs none.
 
 TorchScript cannot compile the argument checks, so it gets a twin of each function. That hands the
 arguments to one op, which calls the function when the script runs. Saved scripts hold the op's
@@ -66,6 +66,13 @@ def explain_onnx_failures() -> None:
     onnx = importlib.import_module("torch.onnx")  # too slow to import for everyone
     for name in "_scripted", "_sample":
         onnx.register_custom_op_symbolic(f"roi_ops::{name}", _refuse_onnx, 9)
+
+
+@functools.cache
+def scripted_whole(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """It takes every argument by position."""
+    parameters = list(inspect.signature(function).parameters.values())
+    return torch.jit.script(_twin(function, parameters))
 
 
 def scriptable_twin(function: Callable[..., Any]) -> Any:

@@ -44,6 +44,13 @@ def _divide(x: Tensor, divisor: float) -> Tensor:
     return x / x.new_full((), divisor)
 
 
+def _steps_over(length: int) -> int:
+    """From the first pixel to the last, but at least 1. An `if` would become fixed in a trace."""
+    if isinstance(length, Tensor):
+        return (length - 1).clamp(min=1)
+    return torch.sym_max(length - 1, 1)
+
+
 def _within(x: Tensor, low: int, high: int) -> Tensor:
     """False for NaN, also in ONNX's opset 11, where `>=` is "not less"."""
     return (x >= low) & (x <= high) & (x < torch.inf)
@@ -62,7 +69,7 @@ def _where_inside(
 
 
 def _blend_at(inside: Tensor, position: Tensor, length: int, weight: Tensor | float) -> Samples:
-    if length == 1:
+    if type(length) is int and length == 1:  # what follows suits that too, but with two taps
         return _where_inside(inside, torch.zeros_like(position), torch.zeros_like(position), weight)
     pixel = position.floor().clamp(max=length - 2)
     return _where_inside(inside, pixel, position - pixel, weight)
@@ -132,12 +139,13 @@ class LegacyCrop(Axis):
 
 class LegacyAlignCorners(LegacyCrop):
     def place(self, a: Tensor, b: Tensor) -> None:
-        super().place(_divide(a, self.length - 1 or 1), _divide(b, self.length - 1 or 1))
+        last = _steps_over(self.length)
+        super().place(_divide(a, last), _divide(b, last))
 
 
 class LegacyAlignCentres(LegacyCrop):
     def place(self, a: Tensor, b: Tensor) -> None:
-        step, last = _divide(b - a, self.cells), self.length - 1 or 1
+        step, last = _divide(b - a, self.cells), _steps_over(self.length)
         first = _divide(a + step * 0.5 - 0.5, last)
         super().place(first, first + _divide(step * (self.cells - 1), last))
 

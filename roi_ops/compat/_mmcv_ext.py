@@ -4,11 +4,14 @@ The wrappers pass tensors by position and everything else by keyword. Each op ha
 reads those keywords, for both its passes.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .. import __version__, deform_roi_pool
 from .._api import checks
@@ -16,6 +19,7 @@ from .._api.align import align_convention
 from .._api.call import planar_options
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
+from .._dispatch.eager import is_jit_tracing, outside_the_trace
 from . import _from_torchvision
 from ._passes import Passes
 
@@ -39,6 +43,19 @@ __all__ = [
     "sigmoid_focal_loss_backward",
     "sigmoid_focal_loss_forward",
 ]
+
+
+def _opaque_to_a_trace(forward: Callable[..., None]) -> Callable[..., None]:
+    """As the real extension is. mmcv's Function then says itself what it becomes in ONNX."""
+
+    @functools.wraps(forward)
+    def wrapper(*tensors: Tensor, **scalars: Any) -> None:
+        if is_dynamo_compiling() or not is_jit_tracing():
+            return forward(*tensors, **scalars)
+        with outside_the_trace():
+            return forward(*tensors, **scalars)
+
+    return wrapper
 
 
 def get_compiler_version() -> str:
@@ -65,6 +82,7 @@ def _align(
     return Passes(rois, options)
 
 
+@_opaque_to_a_trace
 def roi_align_forward(
     input: Tensor, rois: Tensor, output: Tensor, argmax_y: Tensor, argmax_x: Tensor, **scalars: Any
 ) -> None:
@@ -101,6 +119,7 @@ def _pool(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: fl
     return Passes(rois, options, convert=_with_last_pixel)
 
 
+@_opaque_to_a_trace
 def roi_pool_forward(
     input: Tensor, rois: Tensor, output: Tensor, argmax: Tensor, **scalars: Any
 ) -> None:
@@ -143,6 +162,7 @@ def _rotated(
     return Passes(rois, options, convert)
 
 
+@_opaque_to_a_trace
 def roi_align_rotated_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:
     output.copy_(_rotated(rois, **scalars).forward(input))
 
@@ -161,7 +181,7 @@ def _turn_orientations(crops: Tensor, rois: Tensor, count: int, direction: int) 
     whole = turns.floor().remainder(count).long()
     share = (turns - turns.floor())[..., None, None]
     channels = torch.arange(crops.shape[1], device=crops.device)
-    boxes = torch.arange(len(crops), device=crops.device)[:, None]
+    boxes = torch.arange(crops.shape[0], device=crops.device)[:, None]
     near, far = (
         crops[boxes, channels // count * count + (channels - direction * shift) % count]
         for shift in (whole, whole - 1)
@@ -199,6 +219,7 @@ def _precise(rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale:
     return Passes(rois, planar_options("precise_roi_pool", Convention.PRECISE, size, spatial_scale))
 
 
+@_opaque_to_a_trace
 def prroi_pool_forward(input: Tensor, rois: Tensor, output: Tensor, **scalars: Any) -> None:
     output.copy_(_precise(rois, **scalars).forward(input))
 
@@ -220,6 +241,7 @@ def _deform(
     return deform_roi_pool(input, rois, offsets, (pooled_height, pooled_width), **rest)
 
 
+@_opaque_to_a_trace
 def deform_roi_pool_forward(
     input: Tensor, rois: Tensor, offset: Tensor, output: Tensor, **scalars: Any
 ) -> None:

@@ -4,11 +4,13 @@ import inspect
 import io
 import threading
 
+import numpy as np
 import pytest
 import torch
 
 import roi_ops
 
+from .. import reference
 from ..catalog import BY_NAME, with_indices
 from ..helpers import assert_matches, if_thorough, import_onnxruntime, with_gradient
 from ..programs import (
@@ -84,7 +86,10 @@ def check_standard_operators_and_any_box_count(program, model):
 # with other constants, and the tracing exporter still has them.
 @programs_if_thorough(
     always=("align", "crop", "pool"),
-    never=("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
+    never=(
+        *("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
+        *("resized", "resized_cubic", "resized_3d"),
+    ),
 )
 def test_standard_operators_and_any_box_count(program):
     check_standard_operators_and_any_box_count(program, export(program))
@@ -166,6 +171,42 @@ def test_a_value_on_the_threshold_counts_as_set(export):
     model = export(Program("paste", paste, BY_NAME["align"]))
     whole_image = torch.tensor([[0.0, 0, 11, 9]] * 2)
     assert run(model, torch.full_like(x, 0.5), whole_image, indices)[:, 1:-1, 1:-1].all()
+
+
+@by_tracing
+@some_programs("pool", "align_max", "resized", "resized_3d", "paste", "paste_values", "quad")
+def test_a_pixel_that_is_not_finite_reaches_only_its_own_cells(program):
+    model, (x, boxes, indices) = export_by_tracing(program), program.inputs(count=12)
+    x[0, 0, ..., 4, 5], x[1, 0, ..., 2, 3] = torch.nan, torch.inf
+    expected = program(x, boxes, indices)
+    assert program.name == "paste" or 0 < expected.isnan().sum() < expected.numel() / 2
+    assert_matches(run(model, x, boxes, indices), expected)
+
+
+@by_tracing
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
+def test_boxes_of_very_different_sizes_on_a_photo(dtype):
+    options = {"interpolation": "bicubic", "fill": 114, "fit": "center"}
+    program = Program(
+        "photo",
+        lambda x, boxes, indices: roi_ops.resized_crop(x[0].to(dtype), boxes, (21, 30), **options),
+        BY_NAME["align"],
+    )
+    x = torch.randint(256, (2, 3, 150, 203)).float()
+    boxes = [[0, 0, 203, 150], [60, 9, 70.5, 15], [-30, 90, 60, 170], [9, 9, 9, 30], [5, 5, 90, 80]]
+    expected = [reference.photo(x[0], np.float32(box), (21, 30), **options) for box in boxes]
+    crops = run(export_by_tracing(program), x, torch.tensor(boxes), None)
+    assert_matches(crops, torch.stack(expected))
+
+
+@by_tracing
+@some_programs("crop", "legacy_align", "align_max")
+def test_a_map_of_one_pixel_in_the_example(program):
+    file, example = io.BytesIO(), program.inputs(sides=(1, 1))
+    names = {"input_names": ["x", "boxes", "indices"], "dynamic_axes": {"x": [2, 3]}}
+    torch.onnx.export(program, example, file, dynamo=False, opset_version=16, **names)
+    for inputs in example, program.inputs():
+        assert_matches(run(onnx.load_from_string(file.getvalue()), *inputs), program(*inputs))
 
 
 def test_from_an_exported_program():

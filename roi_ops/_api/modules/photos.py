@@ -8,7 +8,7 @@ from ..boxes import PixelBoxes
 from ..checks import Size
 from ..finish import PerChannel
 from ..images import AnyImage
-from ..photos import Filter, Fitting, Padding, crop_affine, crop_quads, filter_name, resized_crop
+from ..photos import Filter, Fitting, Padding, crop_affine, crop_quads, resized_crop
 from .base import OptionsModule
 
 
@@ -39,7 +39,7 @@ class ResizedCrop(OptionsModule):
     ) -> None:
         super().__init__()
         self.output_size = output_size
-        self.interpolation = filter_name(interpolation)
+        self.interpolation = checks.filter_name(interpolation)
         self.antialias = antialias
         self.padding = padding
         self.dtype = dtype
@@ -93,7 +93,7 @@ class CropQuads(OptionsModule):
     ) -> None:
         super().__init__()
         self.output_size = output_size
-        self.interpolation = filter_name(interpolation)
+        self.interpolation = checks.filter_name(interpolation)
         self.sampling_ratio = sampling_ratio
         self.padding = padding
         self.dtype = dtype
@@ -138,7 +138,7 @@ class CropAffine(OptionsModule):
     ) -> None:
         super().__init__()
         self.output_size = output_size
-        self.interpolation = filter_name(interpolation)
+        self.interpolation = checks.filter_name(interpolation)
         self.sampling_ratio = sampling_ratio
         self.padding = padding
         self.dtype = dtype
