@@ -69,7 +69,7 @@ def _call_for_onnx(
     for name in options:
         if name != _FOLLOWED_IN_ONNX.get(function.__name__):
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", torch.jit.TracerWarning)
+                warnings.simplefilter("ignore")  # torch's own, which do not name the argument
                 arguments[name] = _frozen(arguments[name], changes)
             warnings.warn(
                 f"roi_ops: {name} of {function.__name__} comes from a tensor, but ONNX needs a "

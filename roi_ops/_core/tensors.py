@@ -25,7 +25,7 @@ def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
     if not values.is_floating_point():
         return values.long().clamp(low, high).to(dtype)
-    whole = torch.where(values == values, values, 0.0).round().clamp(float(low), float(high))
+    whole = values.nan_to_num(nan=0.0).round().clamp(float(low), float(high))
     if dtype.itemsize <= 2:
         return whole.to(dtype)
     beyond = whole >= float(high)  # which, as a float, may be one too many

@@ -3,11 +3,11 @@
 A photo's cell may weigh hundreds of pixels, and a pasted mask has a million cells. Gathering every
 pixel of every cell, as onnx.py does for the other ops, would take gigabytes.
 
-Dimensions count from the front and shapes hold no -1, since ONNX runtimes mistake both when there
-are no boxes.
+Dimensions count from the front, since onnxruntime mistakes a negative one when there are no boxes.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -115,7 +115,7 @@ def _tap_by_tap(values: Tensor, taps: AxisTaps) -> Tensor:
 def _blend_first_axis(values: Tensor, taps: AxisTaps, blend: Blend) -> Tensor:
     """From [boxes, pixels, *rest] to [boxes, *rest, cells]."""
     boxes, length, *rest = values.shape
-    flat = values.reshape(boxes, length, functools.reduce(lambda a, b: a * b, rest))
+    flat = values.reshape(boxes, length, functools.reduce(operator.mul, rest))
     return blend(flat, taps).transpose(1, 2).reshape(boxes, *rest, taps.pixel.shape[1])
 
 
@@ -192,13 +192,14 @@ def resized(feature_map: Tensor, images: Tensor, axes: Sequence[AxisTaps]) -> Te
 def pasted(masks: Tensor, axes: Sequence[AxisTaps], finish: Callable[[Tensor], Tensor]) -> Tensor:
     """`masks` is [boxes, h, w]. `finish` may make bools, which are quicker to put together."""
 
-    def paste(masks: Tensor, down: AxisTaps, across: AxisTaps, blend: Blend) -> Tensor:
+    def paste(masks: Tensor, axes: Sequence[AxisTaps], blend: Blend) -> Tensor:
+        down, across = axes
         lines = blend(masks.transpose(1, 2), across).transpose(1, 2)
         return finish(blend(lines, down))
 
-    images = paste(masks, *axes, blend=_by_one_matrix)
+    images = paste(masks, axes, blend=_by_one_matrix)
     if masks.is_floating_point():
         boxes = _has_non_finite(masks.to(axes[0].weight.dtype)).nonzero()[:, 0]
-        again = paste(masks[boxes], *(each.of(boxes) for each in axes), blend=_tap_by_tap)
+        again = paste(masks[boxes], [each.of(boxes) for each in axes], blend=_tap_by_tap)
         images = images.index_put((boxes,), again)
     return images

@@ -48,7 +48,7 @@ def _steps_over(length: int) -> int:
     """From the first pixel to the last, but at least 1. An `if` would become fixed in a trace."""
     if isinstance(length, Tensor):
         return (length - 1).clamp(min=1)
-    return torch.sym_max(length - 1, 1)
+    return torch.sym_max(length - 1, 1)  # type: ignore[return-value]
 
 
 def _within(x: Tensor, low: int, high: int) -> Tensor:

@@ -28,15 +28,17 @@ def filter_weight(kind: int, x: Tensor, a: float) -> Tensor:
 def filter_sum(kind: int, centre: Tensor, width: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Over pixels [low, high), from the mean and variance of those between each two knots."""
     radius, spacing = radius_of(kind), 1 / width
-    knots = range(-radius, radius + 1)
-    ends = [clamped((centre + knot * width - 0.5).ceil(), low, high) for knot in knots]
-    total = torch.zeros_like(ends[0])
-    for knot, first, end in zip(knots, ends, ends[1:]):
-        count = end - first
-        x, extent = ((first + count * 0.5) - centre).abs() * spacing, count * spacing
-        mean = filter_weight(kind, x, SOFT_CUBIC)
-        if radius > 1:
-            curvature = 9 * x - 5 if knot in (-1, 0) else 5 - 3 * x
-            mean = mean + curvature * (extent * extent - spacing * spacing) / 24
-        total = total + torch.where(count > 0, count * mean, 0.0)
-    return total
+    # Each knot, or the piece after it, has a place in a new last dimension.
+    centre, width, spacing, low, high = (
+        each[..., None] for each in (centre, width, spacing, low, high)
+    )
+    knots = torch.arange(-radius, radius + 1, device=centre.device).to(centre.dtype)
+    ends = clamped((centre + knots * width - 0.5).ceil(), low, high)
+    first, count = ends[..., :-1], ends[..., 1:] - ends[..., :-1]
+    x = ((first + count * 0.5) - centre).abs() * spacing
+    mean = filter_weight(kind, x, SOFT_CUBIC)
+    if radius > 1:
+        extent, is_inner = count * spacing, (knots[:-1] + 0.5).abs() < 1
+        curvature = torch.where(is_inner, 9 * x - 5, 5 - 3 * x)
+        mean = mean + curvature * (extent * extent - spacing * spacing) / 24
+    return torch.where(count > 0, count * mean, 0.0).sum(ends.dim() - 1)

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -85,7 +86,8 @@ class RotatedLattice(Lattice):
 
 
 def _between(a: Sequence[Tensor], b: Sequence[Tensor], along: Tensor) -> list[Tensor]:
-    return [(1 - along) * first + along * second for first, second in zip(a, b)]
+    rest = 1 - along
+    return [rest * first + along * second for first, second in zip(a, b)]
 
 
 def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
@@ -118,6 +120,25 @@ def _origin_of(corners: Sequence[Tensor], kind: int) -> Tensor:
     return first + ((4 * extent + first.abs()) * torch.finfo(first.dtype).eps).clamp(max=0.25)
 
 
+class QuadLines(NamedTuple):
+    """Each row of samples lies on a line. These are far fewer numbers than the samples."""
+
+    left: Sequence[Tensor]  # y, x and their homogeneous weight
+    right: Sequence[Tensor]
+    along: Tensor  # for each column of samples, from 0 at the left to 1 at the right
+    origin: Sequence[Tensor]  # y and x
+    weights: Sequence[Tensor]  # whose product is a sample's
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "QuadLines":
+        return QuadLines(
+            left=[change(each) for each in self.left],
+            right=[change(each) for each in self.right],
+            along=change(self.along),
+            origin=[change(each) for each in self.origin],
+            weights=[change(each) for each in self.weights],
+        )
+
+
 class QuadLattice(Lattice):
     """The twin of csrc/geometry/quad.h. Its axes only number the cells and samples."""
 
@@ -137,28 +158,42 @@ class QuadLattice(Lattice):
             return (cell + within) / number.new_full((), self.options.size[axis])
         return ((cell - used.first) + within) / used.number
 
-    def samples(self, part: Sequence[slice]) -> list[Samples]:
-        options, corners = self.options, self.corners
-        v, u = self._share(0, part[0]), self._share(1, part[1])
-        left, right = _between(corners[0], corners[3], v), _between(corners[1], corners[2], v)
-        *point, w = _between(left, right, u)
-        margin = 0 if options.border and options.interpolation != Interpolation.CUBIC else 2
-        weight = self.convex.to(w.dtype) / options.sampling_ratio
-        result = []
-        for origin, offset, length, axis in zip(self.origin, point, self.lengths, self.axes):
-            highest = w.new_full((), length - 1 + margin)
-            p = clamped(origin + offset * (1 / w), float(-margin), highest)
-            pixel = p.floor()
-            own = (
+    def lines(self, part: Sequence[slice]) -> QuadLines:
+        top_left, top_right, bottom_right, bottom_left = self.corners
+        down = self._share(0, part[0])
+        weight = self.convex.to(down.dtype) / self.options.sampling_ratio
+        return QuadLines(
+            left=_between(top_left, bottom_left, down),
+            right=_between(top_right, bottom_right, down),
+            along=self._share(1, part[1]),
+            origin=self.origin,
+            weights=[
                 weight
                 if axis.used is None
                 else torch.where(axis.used.holds(axis.cell), weight, 0.0)
-            )
-            result.append(Samples(pixel, p - pixel, own))
+                for axis in self.axes
+            ],
+        )
+
+    def samples_on(self, lines: QuadLines) -> list[Samples]:
+        *point, w = _between(lines.left, lines.right, lines.along)
+        inverse, is_cubic = 1 / w, self.options.interpolation == Interpolation.CUBIC
+        margin = 0 if self.options.border and not is_cubic else 2
+        result = []
+        for origin, offset, length, weight in zip(lines.origin, point, self.lengths, lines.weights):
+            highest = w.new_full((), length - 1 + margin)
+            position = clamped(origin + offset * inverse, float(-margin), highest)
+            pixel = position.floor()
+            result.append(Samples(pixel, position - pixel, weight))
         return result
+
+    def samples(self, part: Sequence[slice]) -> list[Samples]:
+        return self.samples_on(self.lines(part))
 
     def taps(self, samples: Sequence[Samples]) -> list[Taps]:
         kind, count = self.options.interpolation, taps_per_sample(self.options)
+        if kind == Interpolation.LINEAR:  # with a border, its positions are on the map already
+            return super().taps(samples)
         result = []
         for (pixel, fraction, weight), length in zip(samples, self.lengths):
             steps = torch.arange(count, device=pixel.device).to(pixel.dtype) + (1 - radius_of(kind))

@@ -7,16 +7,23 @@ import pytest
 import torch
 
 import roi_ops
+from benchmarks import workloads
 from benchmarks.launches import count_launches
 from roi_ops import __main__ as report
 from roi_ops._backends import choice
-from roi_ops._backends.portable import bags, costs, paths
+from roi_ops._backends.portable import bags, costs, paths, plan
 from roi_ops._backends.portable.engine import PortableBackend
 from roi_ops._geometry.points import _radians
 
 from ..api.test_masks import pasted_values
 from ..catalog import BY_NAME, every_engine, every_op, ops_with_box_grad, some_ops
-from ..helpers import assert_matches, assert_matches_reference, assert_same_function, with_gradient
+from ..helpers import (
+    assert_matches,
+    assert_matches_reference,
+    assert_same_function,
+    channels_last,
+    with_gradient,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -172,6 +179,41 @@ def test_a_box_head_takes_few_ops_and_waits():
         assert len(each.waits) <= 2
 
 
+@pytest.mark.slow
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["photos", "text_lines", "c4", "pool"])
+def test_a_call_in_many_pieces_takes_few_ops(name):
+    workload = workloads.make(name, "cpu")
+    assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600
+
+
+@some_ops("align", "pool", "ps_pool", "precise", "resized_cubic", "quad", "quad_fitted", "align_3d")
+def test_pieces_that_share_their_taps(op, path, monkeypatch):
+    made, share = [], plan.shared
+    monkeypatch.setattr(plan, "shared", lambda *args: (made.append(args), share(*args))[1])
+    monkeypatch.setattr(plan, "_choose_path", lambda load, group, *rest: (False, 40))
+    x, _, indices = op.inputs(2, count=7)
+    low, sides = (
+        1 + torch.rand(7, op.dims),
+        1 + torch.rand(7, op.dims) * torch.arange(7)[:, None] / 3,
+    )
+    assert_matches_reference(
+        op, x, op.boxes_from(torch.cat([low, low + sides], 1), x.shape), indices
+    )
+    assert made
+
+
+@pytest.mark.parametrize("layout", [torch.clone, channels_last])
+def test_many_winners_on_a_small_map(layout, monkeypatch):
+    monkeypatch.setattr(bags, "WIDEST_SLAB", 2)
+    op = BY_NAME["pool"]
+    x, boxes, indices = op.inputs(5, count=40)
+    boxes[3] += 100  # so it has no winners
+    assert_matches_reference(op, layout(x), boxes, indices)
+    indices[:], cotangent = -1, torch.full((40, 5, *op.size), torch.nan)
+    assert not with_gradient(lambda x: op(x, boxes, indices), x, cotangent)[1].any()
+
+
 def test_the_count_of_waits_sees_each_kind(monkeypatch):
     def waiting(self, call, *rest):
         x = call.operands[0].flatten()
@@ -187,9 +229,10 @@ def test_the_count_of_waits_sees_each_kind(monkeypatch):
 ON_EVERY_GPU = """
     _embedding_bag_forward_only _to_copy abs add add_ all amax amin any arange argmax bitwise_and
     bitwise_not bitwise_or cat ceil clamp clone copy_ cos div eq fill_ floor fmod full_like gather
-    ge gt index index_add_ index_put_ index_select le logical_and lt masked_fill_ max maximum log2
-    minimum mul mul_ ne neg new_empty new_full new_zeros reciprocal remainder rsub scalar_tensor
-    scatter_ searchsorted sign sin sort sqrt stack sub sum where zero_ zeros_like ones_like
+    ge gt index index_add_ index_put_ index_select le log2 logical_and lt masked_fill_ max maximum
+    minimum mul mul_ nan_to_num ne neg new_empty new_full new_zeros ones_like reciprocal remainder
+    round rsub scalar_tensor scatter_ scatter_add_ searchsorted sign sin sort sqrt stack sub sum
+    where zero_ zeros_like
 """
 
 

@@ -13,8 +13,10 @@ from torch.nn import functional
 
 # The most elements in a table or a result. A few of this size are alive at once.
 BUDGET = 2**23
-# A tap takes about as much memory as this many elements, once it has been sorted.
-TAP_SIZE = 8
+# The most elements in the tables that one piece keeps for the next.
+KEPT_BUDGET = 3 * 2**22
+# A tap counts as this many elements of the budget. The backward pass sorts them, which takes more.
+TAP_SIZE, SORTED_TAP_SIZE = 3, 8
 # Sums in a bag run in sequence, so a longer one would lose digits, and keep one GPU thread busy.
 LONGEST_BAG = 128
 # Channels in a table. Transposing wider ones, or a larger power of two, overruns the CPU's cache.
@@ -41,10 +43,10 @@ def new_table(values: Tensor, row_dims: int, dtype: torch.dtype) -> Tensor:
 def add_at_offsets(dense: Tensor, offsets: Tensor, values: Tensor) -> None:
     """Adds to the elements that lie at `offsets` in the memory of `dense`, which is no view.
 
-    On MPS before macOS 15, `index_add_` into a part of a tensor would write to a copy.
+    On MPS before macOS 15, adding into a part of a tensor would write to a copy.
     """
     memory = dense.as_strided([dense.numel()], [1])
-    memory.index_add_(0, offsets.flatten(), values.flatten())
+    memory.scatter_add_(0, offsets.flatten(), values.flatten())
 
 
 def has_embedding_bag(device: torch.device) -> bool:

@@ -66,7 +66,7 @@ class Load:
         return max(
             (rows + row_taps // bags.LONGEST_BAG) * self.shape[-1],
             (columns + column_taps // bags.LONGEST_BAG) * rows,
-            (row_taps + column_taps) * bags.TAP_SIZE,
+            (row_taps + column_taps) * bags.SORTED_TAP_SIZE,
         )
 
     def lines_cost(self, boxes: int, images: int, extent: Sequence[int]) -> float:

@@ -15,9 +15,11 @@ from ..._core.tensors import rounded_to, zeroed_sums
 from ..._geometry.boxes import Placed
 from ..._geometry.lattice import first_end
 from ..._geometry.taps import weighs_a_pixel
+from . import bags
 from .maxima import spread_to_winners, write_maxima
 from .paths import path_for
-from .pieces import ALL_CHANNELS, Piece, Plan, Slabs, stack_parts
+from .pieces import ALL_CHANNELS, Piece, Slabs, stack_parts
+from .plan import Plan
 
 
 def _clear(crops: Tensor, boxes: Placed, call: Call) -> None:
@@ -35,6 +37,7 @@ def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice], fill: f
     # Only conventions with one sample in a cell have a fill.
     empty = ~weighs_a_pixel(taps).flatten(len(piece.shape)) if fill else None
     path = path_for(piece, taps)
+    del taps  # which would stay for as long as this generator
     for channels in path.slabs:
         sums = path.forward(feature_map, channels)
         yield channels, [sums if empty is None else sums.masked_fill_(empty, fill)]
@@ -67,10 +70,14 @@ def _part_slopes(piece: Piece, feature_map: Tensor, crops: Tensor, part: Sequenc
     return totals
 
 
+def _backward_plan(maps: Sequence[Tensor], call: Call, crops: Tensor) -> Plan:
+    return Plan(maps, call.boxes, crops.shape[1], call.options, tap_size=bags.SORTED_TAP_SIZE)
+
+
 class PortableBackend:
     def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
         maps, options = call.operands, call.options
-        plan = Plan(maps, call.boxes, crops.shape[1], options)
+        plan = Plan(maps, call.boxes, crops.shape[1], options, tap_size=bags.TAP_SIZE)
         if not plan.covers_every_cell:
             _clear(crops, plan.boxes, call)
             if winners is not None:
@@ -89,7 +96,7 @@ class PortableBackend:
             if winners is not None:
                 _, indices, _ = call.boxes.apart()
                 return spread_to_winners(sums[0], crops, winners, indices)
-            for piece in Plan(into, call.boxes, crops.shape[1], call.options):
+            for piece in _backward_plan(into, call, crops):
                 for part in piece.parts:
                     path = path_for(piece, piece.taps(part))
                     for channels in path.slabs:
@@ -97,6 +104,6 @@ class PortableBackend:
 
     def box_gradient(self, call: Call, maps: Sequence[Tensor], crops: Tensor, into: Tensor) -> None:
         into.zero_()
-        for piece in Plan(maps, call.boxes, crops.shape[1], call.options):
+        for piece in _backward_plan(maps, call, crops):
             for part in piece.parts:
                 into[piece.numbers] += _part_slopes(piece, maps[piece.level], crops, part)

@@ -7,7 +7,7 @@ estimates which is cheapest.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,19 +21,41 @@ from .pieces import Piece, indexable
 
 
 class _Entries(NamedTuple):
-    """The entries of a sparse matrix. All tensors broadcast to [*rows, entries of a row]."""
+    """The entries of a sparse matrix: [*rows, *entries of a row], with dimensions to broadcast."""
 
     indices: list[Tensor]  # into the map: one for each of its dimensions but the channels
-    weights: Tensor
+    factors: list[Tensor]  # of the weights
+    row_shape: list[int]
+    entry_shape: list[int]
 
-    def offsets(self, strides: Sequence[int], dtype: torch.dtype) -> Tensor:
-        terms = [(index * stride).to(dtype) for index, stride in zip(self.indices, strides)]
-        return functools.reduce(torch.add, terms).expand_as(self.weights)
+    def flat(self, values: Tensor) -> Tensor:
+        """With one dimension for a row's entries, since broadcasting over short ones is slow."""
+        rows = values.shape[: len(self.row_shape)]
+        if values.numel() == math.prod(rows):
+            return values.view(*rows, 1)
+        return values.expand(*rows, *self.entry_shape).flatten(len(rows))
+
+    def _whole(self, flat: Tensor) -> Tensor:
+        return flat.expand(*self.row_shape, math.prod(self.entry_shape))
+
+    def weights(self) -> Tensor:
+        return self._whole(product(map(self.flat, self.factors)))
+
+    def offsets(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """Into a tensor of that shape. An index into a dimension of 1 is 0, and costs no op."""
+        last = len(self.indices) - 1
+        terms = (
+            self.flat(index.to(dtype) if strides[dim] == 1 else index.to(dtype) * strides[dim])
+            for dim, index in enumerate(self.indices)
+            if shape[dim] > 1 or dim == last
+        )
+        return self._whole(functools.reduce(torch.add, terms))
 
     def matrix(self, shape: Sequence[int]) -> Matrix:
         """For a table whose rows run over `shape`."""
         strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
-        return Matrix(self.offsets(strides, torch.int32), self.weights, width=math.prod(shape))
+        sources = self.offsets(shape, strides, torch.int32)
+        return Matrix(sources, self.weights(), width=math.prod(shape))
 
 
 def _with_a_dimension_for_each_axis(values: Tensor, axis: int, axes: int) -> Tensor:
@@ -52,18 +74,10 @@ def _combine(leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> 
     for axis, each in enumerate(taps):
         pixels.append(_with_a_dimension_for_each_axis(each.pixel, axis, len(taps)))
         weights.append(_with_a_dimension_for_each_axis(each.weight, axis, len(taps)))
-    shape = [max(sizes) for sizes in zip(*(each.shape for each in pixels + weights))]
-    row_shape, entry_shape = shape[:row_dims], shape[row_dims:]
-
-    def with_flat_entries(values: Tensor) -> Tensor:
-        # Done while they are small, since broadcasting over short dimensions is slow.
-        return values.expand(*values.shape[:row_dims], *entry_shape).flatten(row_dims)
-
-    same_for_a_row = [each.view(*each.shape[:row_dims], 1) for each in leading]
-    return _Entries(
-        indices=[*same_for_a_row, *map(with_flat_entries, pixels)],
-        weights=product(map(with_flat_entries, weights)).expand(*row_shape, -1),
-    )
+    same_for_each_tap = [each[(..., *[None] * len(taps))] for each in leading]
+    indices = [*same_for_each_tap, *pixels]
+    shape = [max(sizes) for sizes in zip(*(each.shape for each in indices + weights))]
+    return _Entries(indices, weights, row_shape=shape[:row_dims], entry_shape=shape[row_dims:])
 
 
 class Path:
@@ -75,16 +89,24 @@ class Path:
     def __init__(self, piece: Piece, taps: Sequence[Taps]) -> None:
         self.piece, self.dtype = piece, taps[0].weight.dtype
         self.shape, row_dims = piece.shape, len(piece.shape)
-        if piece.lattice.options.mode == Mode.MAX:  # each sample is a row of its own
-            self.shape, row_dims = (*piece.shape, -1), row_dims + piece.lattice.dims
-        size = self._prepare(piece.lattice.leading_indices(piece.images), taps, row_dims)
+        if piece.options.mode == Mode.MAX:  # each sample is a row of its own
+            self.shape, row_dims = (*piece.shape, -1), row_dims + len(piece.cells)
+        size = self._prepare(piece.leading_indices(), taps, row_dims)
         channels = piece.load.channels
         step = bags.slab_width(size, channels)
         self.slabs = [slice(first, first + step) for first in range(0, channels, step)]
+        self._kept = piece.kept_tables
+        if self._kept is not None:
+            self._kept.use(layout=(type(self), piece.span.start, piece.span.stop, step))
+        if math.prod(piece.pixel_shape) * channels > bags.KEPT_BUDGET:
+            self._kept = None
+
+    def _map_table(self, channels: slice, make: Callable[[], Tensor]) -> Tensor:
+        return make() if self._kept is None else self._kept.get(channels, make)
 
     def _view(self, feature_map: Tensor, channels: slice) -> Tensor:
         """[the piece's images, *sides, channels]."""
-        return pixels_first(feature_map[self.piece.span], self.piece.lattice.options)[..., channels]
+        return pixels_first(feature_map[self.piece.span], self.piece.options)[..., channels]
 
     def _table_of_pixels(self, values: Tensor) -> Tensor:
         """A row holds the channels of one pixel or cell."""
@@ -113,7 +135,8 @@ class Table(Path):
         return max(self.matrix.width, self.matrix.bag_count)
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        sums = self.matrix.times(self._table_of_pixels(self._view(feature_map, channels)))
+        pixels = self._view(feature_map, channels)
+        sums = self.matrix.times(self._map_table(channels, lambda: self._table_of_pixels(pixels)))
         return sums.view(*self.shape, sums.shape[-1])
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
@@ -131,24 +154,29 @@ class Gathered(Path):
 
     def _prepare(self, leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> int:
         self.entries = _combine(leading, taps, row_dims)
-        return 3 * self.entries.weights.numel()  # a sum, and its int64 offset
+        self.weights = self.entries.weights()
+        return 3 * self.weights.numel()  # a sum, and its int64 offset
+
+    @functools.cached_property
+    def _indices(self) -> tuple[Tensor, ...]:
+        return tuple(map(self.entries.flat, self.entries.indices))
 
     @functools.cached_property
     def _matrix(self) -> Matrix:
-        weights = self.entries.weights
+        weights = self.weights
         return Matrix(count_up(weights.numel(), weights), weights, width=weights.numel())
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        pixels = indexable(self._view(feature_map, channels))[tuple(self.entries.indices)]
-        pixels = pixels.view(feature_map.dtype).expand(*self.entries.weights.shape, -1)
+        pixels = indexable(self._view(feature_map, channels))[self._indices]
+        pixels = pixels.view(feature_map.dtype).expand(*self.weights.shape, -1)
         sums = self._matrix.times(self._table_of_pixels(pixels))
         return sums.view(*self.shape, sums.shape[-1])
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
         target = self._view(gradient, channels)
         if self._transposed is None:  # every slab has the same strides
-            offsets = self.entries.offsets(target.stride(), torch.int64)
-            self._transposed = bags.transpose(offsets, self.entries.weights)
+            offsets = self.entries.offsets(target.shape, target.stride(), torch.int64)
+            self._transposed = bags.transpose(offsets, self.weights)
         by_pixel, pixel_offsets = self._transposed
         sums = by_pixel.sum(self._table_of_pixels(values))
         channel_offsets = torch.arange(target.shape[-1], device=target.device) * target.stride(-1)
@@ -183,7 +211,8 @@ class Lines(Path):
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
         rows = self._view(feature_map, channels).transpose(-1, -2)  # [*rows, channels, x]
-        lines = self.down.times(new_table(rows, row_dims=rows.dim() - 2, dtype=self.dtype))
+        make = functools.partial(new_table, rows, row_dims=rows.dim() - 2, dtype=self.dtype)
+        lines = self.down.times(self._map_table(channels, make))
         lines = lines.view(self.boxes, self.lines, -1, self.map_width)
         columns = lines.transpose(1, 3)  # [boxes, x, channels, lines]
         cells = self.across.times(self._table_of_lines(columns))

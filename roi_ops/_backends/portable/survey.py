@@ -41,7 +41,9 @@ def _extents(coordinates: Tensor, feature_map: Tensor, level: int, options: Opti
 
 
 def _extents_on_own_level(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Tensor:
-    batches = boxes.coordinates.split(bags.BUDGET // (bags.TAP_SIZE * sum(options.size)) or 1)
+    batches = boxes.coordinates.split(
+        bags.BUDGET // (bags.SORTED_TAP_SIZE * sum(options.size)) or 1
+    )
     finest, *others = (
         torch.cat([_extents(batch, feature_map, level, options) for batch in batches])
         for level, feature_map in enumerate(maps)
