@@ -13,7 +13,24 @@ __all__ = ["CropAndResize", "CropAndResizeFunction"]
 
 
 class CropAndResizeFunction(torch.autograd.Function):
-    """Use `apply`, or, in the style from before torch 1.2, make an instance and call it."""
+    """Resizes each box by bilinear samples on a grid that runs from corner to corner.
+
+    Call `apply(image, boxes, box_ind, crop_height, crop_width, extrapolation_value)`. The style
+    from before torch 1.2 also works: make an instance with the last three, and call it with the
+    first three.
+
+    Args:
+        image: the images or feature maps, `[N, C, H, W]`.
+        boxes: `[K, 4]`, whose rows are (y1, x1, y2, x2), with y first. Coordinates are normalised:
+            0 is the centre of the first pixel and 1 that of the last.
+        box_ind: `[K]`, the index of each box's image in the batch; -1 gives zeros.
+        crop_height: the height of each crop.
+        crop_width: the width of each crop.
+        extrapolation_value: the value of a sample that falls outside the image.
+
+    Returns:
+        A `[K, C, crop_height, crop_width]` tensor. The boxes get no gradient.
+    """
 
     def __init__(self, crop_height: int, crop_width: int, extrapolation_value: float = 0) -> None:
         self.crop_height = crop_height
@@ -54,7 +71,23 @@ class CropAndResizeFunction(torch.autograd.Function):
 
 
 class CropAndResize(OptionsModule):
-    """Crops each box from the image that `box_ind` names and resizes it bilinearly."""
+    """Resizes each box by bilinear samples on a grid that runs from corner to corner.
+
+    Args:
+        crop_height: the height of each crop.
+        crop_width: the width of each crop.
+        extrapolation_value: the value of a sample that falls outside the image.
+
+    Call with:
+        image: the images or feature maps, `[N, C, H, W]`.
+        boxes: `[K, 4]`, whose rows are (y1, x1, y2, x2), with y first. Coordinates are normalised:
+            0 is the centre of the first pixel and 1 that of the last. With y1 > y2 or x1 > x2 the
+            crop is flipped.
+        box_ind: `[K]`, the index of each box's image in the batch; -1 gives zeros.
+
+    Returns:
+        A `[K, C, crop_height, crop_width]` tensor. The boxes get no gradient.
+    """
 
     def __init__(self, crop_height: int, crop_width: int, extrapolation_value: float = 0) -> None:
         super().__init__()
@@ -63,6 +96,5 @@ class CropAndResize(OptionsModule):
         self.extrapolation_value = extrapolation_value
 
     def forward(self, image: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
-        """`[N, C, H, W]`, `[K, 4]` and `[K]` to `[K, C, crop_height, crop_width]`."""
         height, width = self.crop_height, self.crop_width
         return _calls.crop(image, boxes, box_ind, height, width, self.extrapolation_value)

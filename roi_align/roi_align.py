@@ -13,10 +13,23 @@ __all__ = ["CropAndResize", "CropAndResizeFunction", "RoIAlign"]
 
 
 class RoIAlign(OptionsModule):
-    """One bilinear sample for each output.
+    """Resizes each box by taking one bilinear sample for each output pixel.
 
-    With `transform_fpcoor` the samples are the centres of the box's bins, and pixel centres lie at
-    half-integers. Without it they run from corner to corner, and pixel centres lie at integers.
+    Args:
+        crop_height: the height of each crop.
+        crop_width: the width of each crop.
+        extrapolation_value: the value of a sample that falls outside the image.
+        transform_fpcoor: True cuts the box into bins and samples their centres, with a pixel's
+            centre at its index plus 0.5. False samples from corner to corner, with a pixel's centre
+            at its index.
+
+    Call with:
+        featuremap: the feature maps, `[N, C, H, W]`.
+        boxes: `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels of the feature map.
+        box_ind: `[K]`, the index of each box's image in the batch; -1 gives zeros.
+
+    Returns:
+        A `[K, C, crop_height, crop_width]` tensor. The boxes get no gradient.
     """
 
     _centres, _corners = Convention.LEGACY_ALIGN_CENTRES, Convention.LEGACY_ALIGN_CORNERS
@@ -36,7 +49,6 @@ class RoIAlign(OptionsModule):
         self.transform_fpcoor = checks.flag("transform_fpcoor", transform_fpcoor)
 
     def forward(self, featuremap: Tensor, boxes: Tensor, box_ind: Tensor) -> Tensor:
-        """`[N, C, H, W]`, `[K, 4]` and `[K]` to `[K, C, crop_height, crop_width]`."""
         convention = self._centres if self.transform_fpcoor else self._corners
         height, width, fill = self.crop_height, self.crop_width, self.extrapolation_value
         return _calls.crop(featuremap, boxes, box_ind, height, width, fill, convention)

@@ -1,4 +1,8 @@
-"""Fast region-of-interest operators for PyTorch."""
+"""Fast region-of-interest operators for PyTorch.
+
+Each takes some images and boxes, and returns one crop of a fixed size for each box. Start with
+`roi_align` for feature maps, `resized_crop` for photos, and `resized_crop_3d` for volumes.
+"""
 
 from . import _pyramid as _pyramid
 from ._api.affine import affine_from_boxes

@@ -1,5 +1,6 @@
 """The README, the docs and the examples do what they show."""
 
+import doctest
 import inspect
 import re
 import runpy
@@ -8,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import roi_align
 import roi_ops
+from roi_ops.compat import faster_rcnn, maskrcnn_benchmark
 
 from .helpers import import_onnxruntime, import_torchvision
 
@@ -30,6 +34,8 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
         import_torchvision()
     if "onnx" in code:
         import_onnxruntime()
+    for name in {"cv2", "PIL"} & set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)):
+        pytest.importorskip(name)
     assert "assert" in code
     (tmp_path / "page.py").write_text(code, "utf-8")
     monkeypatch.chdir(tmp_path)
@@ -38,8 +44,16 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles
+            ]
 
 
 @pytest.mark.parametrize("name", roi_ops.__all__)
@@ -48,6 +62,27 @@ def test_reference_has_the_real_signature(name):
     parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     documented = re.sub(r"\s+", " ", (ROOT / "docs/api.md").read_text("utf-8"))
     assert name + str(inspect.Signature(parameters)).replace("'", '"') in documented
+
+
+@pytest.mark.parametrize(
+    "public",
+    [
+        getattr(package, name)
+        for package in (roi_ops, roi_align, faster_rcnn, maskrcnn_benchmark)
+        for name in package.__all__
+    ],
+    ids=lambda each: f"{each.__module__}.{each.__name__}",
+)
+def test_a_docstring_explains_every_argument_and_its_example_runs(public):
+    names = list(
+        inspect.signature(public.__init__ if isinstance(public, type) else public).parameters
+    )
+    if isinstance(public, type) and issubclass(public, torch.nn.Module):
+        names += inspect.signature(public.forward).parameters
+    assert [name for name in names if name != "self" and f" {name}: " not in public.__doc__] == []
+    known = {**vars(roi_ops), "torch": torch, "numpy": np}
+    example = doctest.DocTestParser().get_doctest(public.__doc__, known, public.__name__, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 @pytest.mark.slow

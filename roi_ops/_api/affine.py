@@ -45,19 +45,23 @@ def quads_of(matrices: Tensor, size: Sequence[int]) -> Tensor:
 
 @traced_whole
 def affine_from_boxes(boxes: Numbers, output_size: Size, *, margin: float = 1.0) -> Tensor:
-    """The matrices with which top-down pose models, such as mmpose's, crop their boxes.
+    """Makes the matrices with which top-down pose models, such as mmpose's, crop their boxes.
 
     Each box is scaled by `margin` about its centre. One side then grows until the box has the
-    output's aspect, and its centre goes to `(width / 2, height / 2)`.
+    output's aspect ratio, and the centre goes to `(width / 2, height / 2)`.
+
+    Example:
+        >>> affine_from_boxes([[10, 10, 30, 50]], output_size=(80, 60)).tolist()
+        [[[2.0, 0.0, -10.0], [0.0, 2.0, -20.0]]]
 
     Args:
-        boxes: `[K, 4]` of x1, y1, x2, y2, in the image's pixels.
-        output_size: height and width of the crops, or one number for both.
-        margin: 1.25 leaves some room around a person.
+        boxes: `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels of the image.
+        output_size: the (height, width) of each crop, or one number for both.
+        margin: the factor on the sides of each box. 1.25 leaves some room around a person.
 
     Returns:
-        `[K, 2, 3]`, for `crop_affine` or `cv2.warpAffine`: float64 if the boxes are, and otherwise
-        float32. A box that is only a point gets zeros.
+        A `[K, 2, 3]` tensor for `crop_affine` or `cv2.warpAffine`. It is float64 if the boxes are,
+        and otherwise float32. A box that is only a point gets zeros.
     """
     height, width = checks.size("output_size", output_size, dims=2)
     if checks.scale("margin", margin) <= 0:

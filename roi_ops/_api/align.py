@@ -63,22 +63,34 @@ def roi_align(
     box_grad: bool = False,
     channels_last: bool = False,
 ) -> Tensor:
-    """Pools a grid of bilinear samples in each bin, as `torchvision.ops.roi_align` does.
+    """Cuts each box into a grid of bins, and averages bilinear samples in each bin.
+
+    It gives the numbers of `torchvision.ops.roi_align`.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> roi_align(x, [[0, 0, 0, 4, 4]], output_size=2, aligned=True).tolist()
+        [[[[2.5, 4.5], [10.5, 12.5]]]]
 
     Args:
-        input: `[N, C, H, W]`.
-        boxes: `[K, 5]` of image index, x1, y1, x2, y2, or a list with a `[L, 4]` for each image.
-            Index -1 gives zeros.
-        output_size: height and width, or one number for both.
-        spatial_scale: takes box coordinates to the map's; one number, or one for y and one for x.
-        sampling_ratio: samples along each side of a bin; if not positive, one for each pixel.
-        aligned: whether pixel centres lie at half-integer box coordinates.
-        mode: "avg", or "max" for the largest sample.
-        box_grad: whether the boxes get a gradient.
-        channels_last: whether the result has that memory format.
+        input: the feature maps, `[N, C, H, W]`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16. It may also be a pair, (for y, for x).
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+        aligned: True puts a pixel's centre at its index plus 0.5, as detectron2 does. False puts it
+            at the index, and makes a box at least one pixel wide.
+        mode: "avg" for the mean of a bin's samples, or "max" for the largest.
+        box_grad: whether the boxes get a gradient. That needs `mode="avg"`.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
 
     Returns:
-        `[K, C, *output_size]`.
+        A `[K, C, height, width]` tensor for K boxes.
     """
     options = _align_options(
         "roi_align",
@@ -106,9 +118,32 @@ def roi_align_3d(
     box_grad: bool = False,
     channels_last: bool = False,
 ) -> Tensor:
-    """`roi_align` for volumes `[N, C, D, H, W]` and boxes index, x1, y1, z1, x2, y2, z2.
+    """Cuts each 3-D box into a grid of bins, and averages trilinear samples in each bin.
 
-    `output_size` and `spatial_scale` are in the order depth, height, width.
+    Example:
+        >>> volume = torch.rand(1, 2, 10, 40, 40)
+        >>> roi_align_3d(volume, [[0, 4, 4, 1, 30, 30, 9]], output_size=(3, 7, 7)).shape
+        torch.Size([1, 2, 3, 7, 7])
+
+    Args:
+        input: the volumes, `[N, C, D, H, W]`.
+        boxes: a `[K, 7]` tensor whose rows are (volume index, x1, y1, z1, x2, y2, z2), or a list
+            with one `[L, 6]` tensor for each volume. Coordinates are in voxels, before
+            `spatial_scale`; x runs along W and z along D. A box with index -1 gives zeros.
+        output_size: the (depth, height, width) of each output, or one number for all three.
+        spatial_scale: multiplies the coordinates to give voxels of `input`. One number, or three in
+            the order (z, y, x).
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its voxels.
+        aligned: True puts a voxel's centre at its index plus 0.5, as detectron2 does. False puts it
+            at the index, and makes a box at least one voxel wide.
+        mode: "avg" for the mean of a bin's samples, or "max" for the largest.
+        box_grad: whether the boxes get a gradient. That needs `mode="avg"`.
+        channels_last: whether the result has the `torch.channels_last_3d` memory format. By default
+            it is contiguous.
+
+    Returns:
+        A `[K, C, depth, height, width]` tensor for K boxes.
     """
     options = _align_options(
         "roi_align_3d",
@@ -133,7 +168,33 @@ def ps_roi_align(
     *,
     channels_last: bool = False,
 ) -> Tensor:
-    """Aligned `roi_align` in which output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
+    """Averages bilinear samples in each bin of a box, with other channels for each bin (R-FCN).
+
+    Output `(c, i, j)` reads channel `(c * height + i) * width + j`. A pixel's centre lies at its
+    index plus 0.5. It gives the numbers of `torchvision.ops.ps_roi_align`.
+
+    Example:
+        >>> x = torch.arange(4.0).view(1, 4, 1, 1).expand(1, 4, 9, 9)
+        >>> ps_roi_align(x, [[0, 1, 1, 7, 7]], output_size=2).round().tolist()
+        [[[[0.0, 1.0], [2.0, 3.0]]]]
+
+    Args:
+        input: the feature maps, `[N, C * height * width, H, W]`, for the height and width of
+            `output_size`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
     options = planar_options(
         "ps_roi_align",
         Convention.ALIGNED,
@@ -156,7 +217,33 @@ def roi_align_rotated(
     *,
     channels_last: bool = False,
 ) -> Tensor:
-    """Aligned `roi_align` for boxes index, cx, cy, w, h, degrees counter-clockwise (detectron2)."""
+    """Cuts each rotated box into a grid of bins, and averages bilinear samples in each bin.
+
+    A pixel's centre lies at its index plus 0.5. It gives the numbers of detectron2's
+    `ROIAlignRotated`.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> roi_align_rotated(x, [[0, 2, 2, 4, 4, 180]], output_size=2).round(decimals=3).tolist()
+        [[[[12.5, 10.5], [4.5, 2.5]]]]
+
+    Args:
+        input: the feature maps, `[N, C, H, W]`.
+        boxes: a `[K, 6]` tensor whose rows are (image index, centre x, centre y, width, height,
+            angle), or a list with one `[L, 5]` tensor for each image. Lengths are in pixels, before
+            `spatial_scale`, and the angle is in degrees counter-clockwise. A box with index -1
+            gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
     options = planar_options(
         "roi_align_rotated",
         Convention.ROTATED,

@@ -55,23 +55,33 @@ def crop_and_resize(
     channels_last: bool = False,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """Samples each box from corner to corner, as TensorFlow's `crop_and_resize` does.
+    """Resizes each box by sampling it on a grid that runs from corner to corner.
+
+    It gives the numbers of `tf.image.crop_and_resize`, and does not antialias.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> crop_and_resize(x, [[0, 0, 1, 1]], box_indices=[0], crop_size=2).tolist()
+        [[[[0.0, 3.0], [12.0, 15.0]]]]
 
     Args:
-        image: `[N, C, H, W]`.
-        boxes: `[K, 4]` of y1, x1, y2, x2, where 0 is the first pixel's centre and 1 the last's.
-            A reversed box flips its crop.
-        box_indices: the image of each box; -1 gives zeros. With None, `boxes` is a list with a
-            `[L, 4]` for each image.
-        crop_size: height and width, or one number for both.
+        image: the images or feature maps, `[N, C, H, W]`.
+        boxes: `[K, 4]`, whose rows are (y1, x1, y2, x2), with y first. Coordinates are normalised:
+            0 is the centre of the first pixel and 1 that of the last. With y1 > y2 or x1 > x2 the
+            crop is flipped.
+        box_indices: `[K]`, the index of each box's image in the batch; -1 gives zeros. With None,
+            `boxes` is a list with one `[L, 4]` tensor for each image.
+        crop_size: the (height, width) of each crop, or one number for both.
         method: "bilinear" or "nearest".
-        extrapolation_value: what a sample outside the image gets.
-        box_grad: whether the boxes get a gradient.
-        channels_last: whether the result has that memory format.
-        dtype: the result's. An integer one rounds and saturates, and has no gradient.
+        extrapolation_value: the value of a sample that falls outside the image.
+        box_grad: whether the boxes get a gradient. That needs "bilinear".
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+        dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
 
     Returns:
-        `[K, C, *crop_size]`.
+        A `[K, C, height, width]` tensor for K boxes.
     """
     options = _options(
         "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last
@@ -95,7 +105,33 @@ def crop_and_resize_3d(
     channels_last: bool = False,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """`crop_and_resize` for volumes `[N, C, D, H, W]` and boxes z1, y1, x1, z2, y2, x2."""
+    """Resizes each 3-D box by sampling it on a grid that runs from corner to corner.
+
+    To cut out patches of whole voxels, use `resized_crop_3d`, which copies them exactly.
+
+    Example:
+        >>> volume = torch.rand(1, 2, 10, 40, 40)
+        >>> crop_and_resize_3d(volume, [[0, 0, 0, 0.5, 1, 1]], [0], crop_size=(3, 7, 7)).shape
+        torch.Size([1, 2, 3, 7, 7])
+
+    Args:
+        image: the volumes, `[N, C, D, H, W]`.
+        boxes: `[K, 6]`, whose rows are (z1, y1, x1, z2, y2, x2), with z first. Coordinates are
+            normalised: 0 is the centre of the first voxel and 1 that of the last.
+        box_indices: `[K]`, the index of each box's volume in the batch; -1 gives zeros. With None,
+            `boxes` is a list with one `[L, 6]` tensor for each volume.
+        crop_size: the (depth, height, width) of each crop, or one number for all three.
+        method: "bilinear", which is linear along all three axes, or "nearest".
+        extrapolation_value: the value of a sample that falls outside the volume.
+        box_grad: whether the boxes get a gradient. That needs "bilinear".
+        channels_last: whether the result has the `torch.channels_last_3d` memory format. By default
+            it is contiguous.
+        dtype: the result's dtype. By default it is that of a floating-point volume, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
+
+    Returns:
+        A `[K, C, depth, height, width]` tensor for K boxes.
+    """
     options = _options(
         "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last
     )

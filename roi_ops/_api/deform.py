@@ -62,13 +62,32 @@ def deform_roi_pool(
     sampling_ratio: int = -1,
     gamma: float = 0.1,
 ) -> Tensor:
-    """Aligned `roi_align` in which each bin moves by an offset, as in mmcv.
+    """Averages bilinear samples in each bin of a box, after moving the bin by a learnt offset.
+
+    A pixel's centre lies at its index plus 0.5. It gives the numbers of mmcv's `deform_roi_pool`.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> to_the_right = torch.tensor([1.0, 0.0]).view(1, 2, 1, 1)
+        >>> deform_roi_pool(x, [[0, 0, 0, 2, 2]], to_the_right, output_size=1, gamma=0.5).item()
+        3.5
 
     Args:
-        offsets: `[K, 2, *output_size]` of x and y, which get a gradient; None moves nothing.
-        gamma: an offset of 1 moves a bin by this share of its box's side.
+        input: the feature maps, `[N, C, H, W]`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        offsets: `[K, 2, height, width]`, with each bin's offset in x and then in y. They get a
+            gradient. None moves nothing.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+        gamma: an offset of 1 moves a bin by this fraction of its box's width or height.
 
-    The other arguments and the result are those of `roi_align`.
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
     """
     gamma = checks.scale("gamma", gamma)
     options = planar_options(

@@ -27,17 +27,24 @@ def _as_map(masks: Tensor) -> Tensor:
 def crop_masks(
     masks: Tensor, boxes: Numbers, mask_indices: Numbers, output_size: Size, *, aligned: bool = True
 ) -> Tensor:
-    """Training targets for a mask head: the mean of a mask over each bin of a box.
+    """Makes the training targets of a mask head: the mean of a mask in each bin of a box.
+
+    Example:
+        >>> masks = torch.zeros(1, 4, 4, dtype=torch.bool)
+        >>> masks[0, :, :2] = True
+        >>> crop_masks(masks, [[0, 0, 4, 4]], mask_indices=[0], output_size=(1, 2)).tolist()
+        [[[1.0, 0.0]]]
 
     Args:
-        masks: `[M, H, W]` of bool, integers or floats.
-        boxes: `[K, 4]` of x1, y1, x2, y2, in the masks' pixels.
-        mask_indices: the mask of each box; -1 gives zeros.
-        output_size: height and width, or one number for both.
-        aligned: as in `roi_align`. torchvision's Mask R-CNN uses False.
+        masks: `[M, H, W]` or `[M, 1, H, W]`, of bool, integers or floats.
+        boxes: `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels of the masks.
+        mask_indices: `[K]`, the index of each box's mask; -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        aligned: True puts a pixel's centre at its index plus 0.5, as detectron2 does. False puts it
+            at the index, as torchvision's Mask R-CNN does.
 
     Returns:
-        float32 `[K, *output_size]`.
+        A float32 `[K, height, width]` tensor.
     """
     masks = _as_map(masks)
     options = Options(
@@ -56,16 +63,21 @@ def crop_masks(
 def paste_masks(
     masks: Tensor, boxes: Numbers, image_size: Size, threshold: float | None = 0.5
 ) -> Tensor:
-    """Stretches each mask over its box in an empty image, as detectron2 does.
+    """Stretches each predicted mask over its box in an empty image, as detectron2 does.
+
+    Example:
+        >>> paste_masks(torch.ones(1, 28, 28), [[1, 0, 3, 1]], image_size=(2, 4)).int().tolist()
+        [[[0, 1, 1, 0], [0, 0, 0, 0]]]
 
     Args:
-        masks: `[K, h, w]` or `[K, 1, h, w]`.
-        boxes: `[K, 4]` of x1, y1, x2, y2, in the image's pixels.
-        image_size: height and width.
-        threshold: the least value that counts as set; None returns the values.
+        masks: `[K, h, w]` or `[K, 1, h, w]`, such as probabilities.
+        boxes: `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels of the image.
+        image_size: the (height, width) of the image.
+        threshold: a pixel is True where the stretched mask is at least this. None returns the
+            values themselves, with a gradient to the masks.
 
     Returns:
-        `[K, *image_size]`, bool unless `threshold` is None.
+        A `[K, height, width]` tensor, which is bool unless `threshold` is None.
     """
     masks = _as_map(masks)
     if threshold is not None:

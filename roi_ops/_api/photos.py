@@ -83,32 +83,43 @@ def resized_crop(
     mean: PerChannel | None = None,
     std: PerChannel | None = None,
 ) -> Tensor:
-    """Cuts out each box and resizes it, as Pillow's `image.crop(box).resize(size)` does.
+    """Cuts each box out of a photo and resizes it, as Pillow's `crop(box).resize(size)` does.
+
+    Example:
+        >>> frame = numpy.zeros((720, 1280, 3), numpy.uint8)
+        >>> resized_crop(frame, [[40, 60, 240, 660]], (256, 128), mean=0.5, std=0.25).shape
+        torch.Size([1, 3, 256, 128])
 
     Args:
-        image: one image, which is a `[C, H, W]` tensor, a `[H, W, C]` or `[H, W]` numpy array, or a
-            PIL image. Or a batch, which is a `[N, C, H, W]` tensor, a `[N, H, W, C]` array, or a
-            list of images of any sizes.
-        boxes: for one image, `[K, 4]` of x1, y1, x2, y2, where pixel `j` covers `[j, j + 1)`. For a
-            batch, a list with such a table for each image, or `[K, 5]` with the index first.
-        output_size: height and width, or one number for both.
-        interpolation: "bilinear", "bicubic" or "nearest".
-        antialias: whether the filter widens to cover every pixel of a box that shrinks. Pillow's
-            does, and that of `cv2.resize` does not.
-        padding: what lies beyond the image: "zeros" for `fill`, or "border" for its nearest pixel.
-        dtype: the result's. By default it is float32, or the image's if that is a float. An integer
-            one rounds and saturates, and has no gradient.
-        channels_last: whether the result has that memory format.
-        clip: whether each box is first cut down to its image.
-        fit: "stretch" fills the output. "center" and "corner" keep the box's aspect, and put it in
-            the middle or at the top left; `fitted_boxes` says where.
-        fill: one number, or one for each channel, in the image's own units. It stands beyond the
-            image, around a fitted box, and in a box without area or with index -1.
-        mean, std: one number, or one for each channel, for `(value - mean) / std`. A uint8 image is
-            first divided by 255.
+        image: one image, or a batch. One image is a `[C, H, W]` tensor, a `[H, W, C]` or `[H, W]`
+            numpy array, or a PIL image. A batch is a `[N, C, H, W]` tensor, a `[N, H, W, C]` array,
+            or a list of images, which may differ in size.
+        boxes: for one image, `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels, as in
+            `image[y1:y2, x1:x2]`. For a batch, a list with one such tensor for each image, or
+            `[K, 5]` with the image index first.
+        output_size: the (height, width) of each crop, or one number for both. OpenCV and Pillow put
+            the width first.
+        interpolation: "bilinear", "bicubic" or "nearest", or that member of torchvision's
+            `InterpolationMode`.
+        antialias: True averages all the pixels of a box that shrinks, as Pillow does. False reads
+            only the closest ones, as `cv2.resize` does.
+        padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
+            closest pixel.
+        dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+        clip: whether each box is first cut down to the part that lies in its image.
+        fit: "stretch" fills the whole crop. "center" and "corner" keep the aspect ratio, and put
+            the picture in the middle or at the top left. `fitted_boxes` says where.
+        fill: the value outside the image, around a fitted picture, and in a box that has no area or
+            has index -1. One number or one for each channel, in the image's own units.
+        mean: is subtracted from the result. One number, or one for each channel. With `mean` or
+            `std`, a uint8 image is first divided by 255.
+        std: then divides the result. One number, or one for each channel.
 
     Returns:
-        `[K, C, *output_size]`.
+        A `[K, C, height, width]` tensor for K boxes.
     """
     options = _options(
         "resized_crop",
@@ -138,23 +149,36 @@ def resized_crop_3d(
     fill: PerChannel = 0,
     channels_last: bool = False,
 ) -> Tensor:
-    """Cuts out each box of a volume and resizes it. Whole voxels at their own size are copied.
+    """Cuts each box out of a volume and resizes it.
+
+    A box of whole voxels that has the output's size is copied exactly.
+
+    Example:
+        >>> scan = torch.full((1, 8, 8, 8), 40, dtype=torch.int16)
+        >>> resized_crop_3d(scan, [[-1, 0, 0, 2, 1, 1]], (1, 1, 3), fill=-1024).flatten().tolist()
+        [-1024.0, 40.0, 40.0]
 
     Args:
-        volume: `[C, D, H, W]`, or a batch `[N, C, D, H, W]`.
-        boxes: for one volume, `[K, 6]` of x1, y1, z1, x2, y2, z2, where voxel `j` covers
-            `[j, j + 1)`, x runs along W and z along D. For a batch, a list with such a table for
-            each volume, or `[K, 7]` with the volume's index first.
-        output_size: depth, height and width, or one number for all three.
-        interpolation: "bilinear" or "bicubic" along each axis, or "nearest" for labels.
-        antialias: whether the filter widens to cover every voxel of a box that shrinks.
-        padding: what lies beyond the volume: "zeros" for `fill`, or "border" for its nearest voxel.
-        dtype: the result's. By default it is float32, or the volume's if that is a float.
-        fill: one number, or one for each channel, such as -1024 for air in a CT scan.
-        channels_last: whether the result has the `channels_last_3d` memory format.
+        volume: one `[C, D, H, W]` tensor, or a batch `[N, C, D, H, W]`.
+        boxes: for one volume, `[K, 6]`, whose rows are (x1, y1, z1, x2, y2, z2) in voxels, as in
+            `volume[:, z1:z2, y1:y2, x1:x2]`. For a batch, a list with one such tensor for each
+            volume, or `[K, 7]` with the volume index first.
+        output_size: the (depth, height, width) of each crop, or one number for all three.
+        interpolation: "bilinear" or "bicubic", applied along all three axes, or "nearest" for
+            labels. That member of torchvision's `InterpolationMode` works too.
+        antialias: whether a box that shrinks averages all of its voxels, or reads only the closest
+            ones.
+        padding: what lies outside the volume: "zeros" for `fill`, or "border" for a copy of the
+            closest voxel.
+        dtype: the result's dtype. By default it is that of a floating-point volume, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
+        fill: the value outside the volume, such as -1024 for air in a CT scan. One number, or one
+            for each channel.
+        channels_last: whether the result has the `torch.channels_last_3d` memory format. By default
+            it is contiguous.
 
     Returns:
-        `[K, C, *output_size]`.
+        A `[K, C, depth, height, width]` tensor for K boxes.
     """
     options = _options(
         "resized_crop_3d",
@@ -187,22 +211,45 @@ def crop_quads(
     mean: PerChannel | None = None,
     std: PerChannel | None = None,
 ) -> Tensor:
-    """Straightens each quadrilateral to a rectangle, as `cv2.warpPerspective` does.
+    """Straightens each quadrilateral into a rectangle, as `cv2.warpPerspective` does.
+
+    Example:
+        >>> page = numpy.zeros((600, 800), numpy.uint8)
+        >>> line = [[100, 110], [400, 100], [401, 130], [101, 140]]
+        >>> crop_quads(page, [line], (48, 320)).shape
+        torch.Size([1, 1, 48, 320])
 
     Args:
-        image: one image or a batch, as a tensor, a numpy array, a PIL image or a list of those.
-        quads: for one image, `[K, 4, 2]` or `[K, 8]`: x, y of the corners that become the top left,
-            top right, bottom right and bottom left, where pixel `j` covers `[j, j + 1)`. For a
-            batch, a list with such a table for each image, or `[K, 9]` with the image's index
-            first. A quad that is not convex gives `fill`.
-        output_size: height and width, or one number for both.
-        sampling_ratio: samples along each side of an output pixel. More than 1 antialiases.
-        fit: "center" and "corner" keep the aspect of the quad's longer edges.
-
-    The other arguments are those of `resized_crop`.
+        image: one image, or a batch. One image is a `[C, H, W]` tensor, a `[H, W, C]` or `[H, W]`
+            numpy array, or a PIL image. A batch is a `[N, C, H, W]` tensor, a `[N, H, W, C]` array,
+            or a list of images, which may differ in size.
+        quads: for one image, `[K, 4, 2]` or `[K, 8]`: the (x, y) of the corners that become the top
+            left, top right, bottom right and bottom left. They are in pixels, with (0, 0) at the
+            outer corner of the first pixel. For a batch, a list with one such tensor for each
+            image, or `[K, 9]` with the image index first.
+        output_size: the (height, width) of each crop, or one number for both. OpenCV and Pillow put
+            the width first.
+        interpolation: "bilinear", "bicubic" or "nearest", or that member of torchvision's
+            `InterpolationMode`.
+        sampling_ratio: the number of samples along each side of an output pixel. More than 1
+            antialiases.
+        padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
+            closest pixel.
+        dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+        fit: "stretch" fills the whole crop. "center" and "corner" keep the aspect ratio of the
+            quad's longer edges, and put the picture in the middle or at the top left.
+            `fitted_boxes` says where.
+        fill: the value outside the image, around a fitted picture, and in a quad that is not convex
+            or has index -1. One number or one for each channel, in the image's own units.
+        mean: is subtracted from the result. One number, or one for each channel. With `mean` or
+            `std`, a uint8 image is first divided by 255.
+        std: then divides the result. One number, or one for each channel.
 
     Returns:
-        `[K, C, *output_size]`.
+        A `[K, C, height, width]` tensor for K boxes.
     """
     options = _options(
         "crop_quads",
@@ -234,20 +281,41 @@ def crop_affine(
     mean: PerChannel | None = None,
     std: PerChannel | None = None,
 ) -> Tensor:
-    """Gives `cv2.warpAffine(image, matrix, (width, height))` for each matrix.
+    """Computes `cv2.warpAffine(image, matrix, (width, height))` for each of many matrices.
+
+    Example:
+        >>> image = torch.arange(6.0).view(1, 1, 6)
+        >>> two_to_the_left = [[1, 0, -2], [0, 1, 0]]
+        >>> crop_affine(image, [two_to_the_left], (1, 2)).tolist()
+        [[[[2.0, 3.0]]]]
 
     Args:
-        image: one image or a batch, as a tensor, a numpy array, a PIL image or a list of those.
-        matrices: for one image, `[K, 2, 3]`. For a batch, a list with one of those for each image.
-            A matrix takes x, y, 1 in the image to x, y in the crop, with pixel `j` at `j` in both.
-            A singular one gives `fill`.
-        output_size: height and width, or one number for both. OpenCV has the width first.
-        sampling_ratio: samples along each side of an output pixel. More than 1 antialiases.
-
-    The other arguments are those of `resized_crop`.
+        image: one image, or a batch. One image is a `[C, H, W]` tensor, a `[H, W, C]` or `[H, W]`
+            numpy array, or a PIL image. A batch is a `[N, C, H, W]` tensor, a `[N, H, W, C]` array,
+            or a list of images, which may differ in size.
+        matrices: for one image, `[K, 2, 3]`. For a batch, a list with one such tensor for each
+            image. A matrix takes (x, y, 1) in the image to (x, y) in the crop. Both are in pixels,
+            with (0, 0) at the centre of the first pixel.
+        output_size: the (height, width) of each crop, or one number for both. OpenCV and Pillow put
+            the width first.
+        interpolation: "bilinear", "bicubic" or "nearest", or that member of torchvision's
+            `InterpolationMode`.
+        sampling_ratio: the number of samples along each side of an output pixel. More than 1
+            antialiases.
+        padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
+            closest pixel.
+        dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
+            float32. An integer dtype rounds and saturates, and has no gradient.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
+        fill: the value outside the image, and for a singular matrix. One number or one for each
+            channel, in the image's own units.
+        mean: is subtracted from the result. One number, or one for each channel. With `mean` or
+            `std`, a uint8 image is first divided by 255.
+        std: then divides the result. One number, or one for each channel.
 
     Returns:
-        `[K, C, *output_size]`.
+        A `[K, C, height, width]` tensor for K matrices.
     """
     options = _options(
         "crop_affine",
@@ -276,17 +344,21 @@ def crop_affine(
 
 @traced_whole
 def fitted_boxes(boxes: Numbers, output_size: Size, fit: Fitting) -> Tensor:
-    """Where `resized_crop` and `crop_quads` put each box within its crop.
+    """Says where `resized_crop` and `crop_quads` put each picture within its crop.
+
+    Example:
+        >>> fitted_boxes([[0, 0, 1280, 720]], 640, fit="center").tolist()
+        [[0, 140, 640, 500]]
 
     Args:
-        boxes: `[K, 4]` of x1, y1, x2, y2, or quads as `[K, 4, 2]` or `[K, 8]`. For a call with
-            `clip=True`, give the clipped boxes.
-        output_size: height and width of the crops, or one number for both.
-        fit: "stretch", "center" or "corner".
+        boxes: `[K, 4]` of (x1, y1, x2, y2) in pixels, or quads as `[K, 4, 2]` or `[K, 8]`. For a
+            call with `clip=True`, give the clipped boxes.
+        output_size: the (height, width) of each crop, or one number for both.
+        fit: "stretch", "center" or "corner", as in that call.
 
     Returns:
-        int64 `[K, 4]` of x1, y1, x2, y2 in the crop, so that `crop[:, y1:y2, x1:x2]` is the part
-        that is not fill. A box without area gets zeros.
+        An int64 `[K, 4]` tensor of (x1, y1, x2, y2), such that `crop[:, y1:y2, x1:x2]` is the
+        picture and the rest is `fill`. A box without area gets zeros.
     """
     size, kind = checks.size("output_size", output_size, dims=2), checks.option("fit", fit, _FITS)
     given = as_tensor("boxes", boxes)

@@ -13,7 +13,28 @@ from .tracing import traced_whole
 def roi_pool(
     input: Tensor, boxes: PixelBoxes, output_size: Size, spatial_scale: float = 1.0
 ) -> Tensor:
-    """The largest pixel of each bin, as `torchvision.ops.roi_pool`. Arguments as `roi_align`."""
+    """Cuts each box into a grid of bins, and takes the largest pixel of each bin.
+
+    The scaled box is rounded to whole pixels, and includes the pixels at x2 and y2. It gives the
+    numbers of `torchvision.ops.roi_pool`.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> roi_pool(x, [[0, 0, 0, 3, 3]], output_size=2).tolist()
+        [[[[5.0, 7.0], [13.0, 15.0]]]]
+
+    Args:
+        input: the feature maps, `[N, C, H, W]`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
     options = planar_options("roi_pool", Convention.POOL, output_size, spatial_scale, mode=Mode.MAX)
     return crops_of(checked({"input": input}, boxes, options))
 
@@ -22,7 +43,29 @@ def roi_pool(
 def ps_roi_pool(
     input: Tensor, boxes: PixelBoxes, output_size: Size, spatial_scale: float = 1.0
 ) -> Tensor:
-    """The mean pixel of each bin; output `(c, i, j)` reads channel `(c * h + i) * w + j`."""
+    """Averages the pixels in each bin of a box, with other channels for each bin (R-FCN).
+
+    Output `(c, i, j)` reads channel `(c * height + i) * width + j`. It gives the numbers of
+    `torchvision.ops.ps_roi_pool`.
+
+    Example:
+        >>> x = torch.arange(4.0).view(1, 4, 1, 1).expand(1, 4, 9, 9)
+        >>> ps_roi_pool(x, [[0, 1, 1, 7, 7]], output_size=2).round().tolist()
+        [[[[0.0, 1.0], [2.0, 3.0]]]]
+
+    Args:
+        input: the feature maps, `[N, C * height * width, H, W]`, for the height and width of
+            `output_size`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
     options = planar_options(
         "ps_roi_pool",
         Convention.POSITION_SENSITIVE_POOL,
@@ -42,9 +85,28 @@ def precise_roi_pool(
     *,
     box_grad: bool = True,
 ) -> Tensor:
-    """The exact mean of the bilinear surface over each bin (PrRoIPool).
+    """Integrates the bilinearly interpolated feature map over each bin of a box (PrRoIPool).
 
-    Pixel `i` lies at coordinate `i`, with zeros around the map. Arguments as `roi_align`.
+    The result is the exact mean over the bin. Pixel `i` lies at coordinate `i`, and there are zeros
+    around the feature map.
+
+    Example:
+        >>> x = torch.arange(16.0).view(1, 1, 4, 4)
+        >>> precise_roi_pool(x, [[0, 0, 0, 2, 2]], output_size=1).item()
+        5.0
+
+    Args:
+        input: the feature maps, `[N, C, H, W]`.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels, before
+            `spatial_scale`. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+        box_grad: whether the boxes get a gradient.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
     """
     options = planar_options(
         "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale, box_grad=box_grad

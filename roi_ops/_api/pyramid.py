@@ -61,16 +61,35 @@ def multiscale_roi_align(
     box_grad: bool = False,
     channels_last: bool = False,
 ) -> Tensor:
-    """`roi_align` in which each box reads the level that suits its size.
+    """Applies `roi_align` to a feature pyramid. Each box reads the level that suits its size.
+
+    Example:
+        >>> features = [torch.zeros(1, 1, 64, 64), torch.ones(1, 1, 32, 32)]
+        >>> boxes = [[0, 0, 0, 120, 120], [0, 0, 0, 240, 240]]
+        >>> multiscale_roi_align(features, boxes, 1, scales=[1 / 8, 1 / 16]).flatten().tolist()
+        [0.0, 1.0]
 
     Args:
-        features: a `[N, C, H, W]` for each level.
-        scales: for each level, what takes box coordinates to its map's.
-        canonical_scale: the side of a square box that reads `canonical_level`.
-        canonical_level: the `k` of the map whose scale is `2 ** -k`.
-        levels: each box's position in `features`, in place of that rule.
+        features: a list with one `[N, C, H, W]` feature map for each level of the pyramid.
+        boxes: a `[K, 5]` tensor whose rows are (image index, x1, y1, x2, y2), or a list with one
+            `[L, 4]` tensor of (x1, y1, x2, y2) for each image. Coordinates are in pixels of the
+            image. A box with index -1 gives zeros.
+        output_size: the (height, width) of each output, or one number for both.
+        scales: for each feature map, its size over that of the image, such as `[1/4, 1/8, 1/16]`.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+        aligned: True puts a pixel's centre at its index plus 0.5, as detectron2 does. False puts it
+            at the index, and makes a box at least one pixel wide.
+        canonical_scale: a square box with this side, in pixels of the image, reads
+            `canonical_level`. Twice the side reads the next coarser level.
+        canonical_level: level `k` is the feature map whose scale is `2 ** -k`.
+        levels: `[K]`, each box's position in `features`. It replaces the choice by size.
+        box_grad: whether the boxes get a gradient.
+        channels_last: whether the result has the `torch.channels_last` memory format. By default it
+            is contiguous.
 
-    The other arguments and the result are those of `roi_align`.
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
     """
     maps = _named(features)
     scales = checked_scales(scales, len(maps))

@@ -49,11 +49,20 @@ def _pyramid_state(module: Any) -> dict[str, Any]:
 
 
 def replace_torchvision_ops(model: Model) -> Model:
-    """Turns each torchvision ROI module of `model` into ours, in place, and returns `model`.
+    """Turns each of torchvision's ROI modules in a model into ours, in place.
 
-    The modules keep their identity, options and hooks, and the `state_dict` does not change.
-    Subclasses are left alone, since they may compute something else. A `MultiScaleRoIAlign` that
-    has been called keeps its scales, until its `scales` is set to None.
+    The modules keep their options and hooks, and the `state_dict` does not change. Subclasses are
+    left alone, since they may compute something else. A `MultiScaleRoIAlign` that has been called
+    keeps its scales until you set its `scales` to None.
+
+    It warns if the model has no such module, and names the function of `roi_ops.compat` that fits
+    the model, if there is one.
+
+    Args:
+        model: any `torch.nn.Module`, such as torchvision's Mask R-CNN.
+
+    Returns:
+        The same model.
     """
     for module in model.modules():
         theirs = type(module)

@@ -13,7 +13,10 @@ __all__ = ["RoIAlign", "RoIAlignAvg", "RoIAlignMax", "RoIPooling", "install"]
 
 
 def install() -> None:
-    """Supplies `model._C`, unless a real one loads. Call it before the import."""
+    """Lets faster-rcnn.pytorch run without its compiled extension, `model._C`.
+
+    Call it before you import its `model` package. If the real extension loads, it is used instead.
+    """
     _stand_in.install("model._C", f"{__package__}._layers_ext")
 
 
@@ -36,28 +39,88 @@ class _Points(OptionsModule):
 
 
 class RoIAlign(_Points):
-    """One sample for each output, from end to end of a box that includes its last pixel."""
+    """Takes one bilinear sample for each output, on a grid from corner to corner of each box.
+
+    Args:
+        aligned_height: the height of each output.
+        aligned_width: the width of each output.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Call with:
+        features: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`. A box includes the pixels at x2 and y2.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         return self._sample(features, rois, extra=0)
 
 
 class RoIAlignAvg(_Points):
-    """Samples one more row and column, then averages each 2x2 neighbourhood."""
+    """Samples each box on a grid with one more row and column, and averages each 2x2 of them.
+
+    Args:
+        aligned_height: the height of each output.
+        aligned_width: the width of each output.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Call with:
+        features: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`. A box includes the pixels at x2 and y2.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         return functional.avg_pool2d(self._sample(features, rois, extra=1), kernel_size=2, stride=1)
 
 
 class RoIAlignMax(_Points):
-    """Samples one more row and column, then takes the maximum of each 2x2 neighbourhood."""
+    """Samples each box on a grid with one more row and column, and keeps the largest of each 2x2.
+
+    Args:
+        aligned_height: the height of each output.
+        aligned_width: the width of each output.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Call with:
+        features: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`. A box includes the pixels at x2 and y2.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         return functional.max_pool2d(self._sample(features, rois, extra=1), kernel_size=2, stride=1)
 
 
 class RoIPooling(OptionsModule):
-    """`roi_ops.roi_pool`."""
+    """Cuts each box into a grid of bins, and takes the largest pixel of each bin.
+
+    Args:
+        pooled_height: the height of each output.
+        pooled_width: the width of each output.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Call with:
+        features: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`. A box includes the pixels at x2 and y2.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float) -> None:
         super().__init__()

@@ -18,23 +18,71 @@ __all__ = ["Pooler", "ROIAlign", "ROIPool", "install"]
 
 
 def install() -> None:
-    """Supplies `maskrcnn_benchmark._C`, unless a real one loads. Call it before the import."""
+    """Lets maskrcnn-benchmark run without its compiled extension, `maskrcnn_benchmark._C`.
+
+    Call it before you import that package. If the real extension loads, it is used instead.
+    """
     _stand_in.install("maskrcnn_benchmark._C", f"{__package__}._layers_ext")
 
 
 class ROIAlign(RoIAlign):
-    """Unaligned `roi_ops.roi_align`."""
+    """Averages bilinear samples in each bin of a box: `roi_ops.roi_align` with `aligned=False`.
+
+    Args:
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+
+    Call with:
+        input: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def __init__(self, output_size: checks.Size, spatial_scale: float, sampling_ratio: int) -> None:
         super().__init__(output_size, spatial_scale, sampling_ratio)
 
 
 class ROIPool(RoIPool):
-    """`roi_ops.roi_pool`."""
+    """Cuts each box into a grid of bins, and takes the largest pixel of each bin.
+
+    Args:
+        output_size: the (height, width) of each output, or one number for both.
+        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
+            for a stride of 16.
+
+    Call with:
+        input: the feature maps, `[N, C, H, W]`.
+        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
+            `spatial_scale`.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
 
 class Pooler(OptionsModule):
-    """Unaligned align over a pyramid, with levels chosen by areas that include the last pixel."""
+    """Applies `ROIAlign` to a feature pyramid. Each box reads the level that suits its size.
+
+    Args:
+        output_size: the (height, width) of each output, or one number for both.
+        scales: for each feature map, its size over that of the image, such as `[1/4, 1/8, 1/16]`.
+        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
+            about one for each of its pixels.
+
+    Call with:
+        x: a list of `[N, C, H, W]` feature maps. Those beyond `scales` are ignored.
+        boxes: one `BoxList` for each image, whose `.bbox` is `[L, 4]` of (x1, y1, x2, y2) in pixels
+            of the image.
+
+    Returns:
+        A `[K, C, height, width]` tensor for K boxes.
+    """
 
     def __init__(
         self, output_size: checks.Size, scales: Sequence[float], sampling_ratio: int
@@ -45,7 +93,6 @@ class Pooler(OptionsModule):
         self.sampling_ratio = sampling_ratio
 
     def forward(self, x: Sequence[Tensor], boxes: Sequence[Any]) -> Tensor:
-        """`boxes` has an entry for each image, whose `.bbox` is `[L, 4]` of x1, y1, x2, y2."""
         maps = list(x)[: len(self.scales)]
         scales = pyramid.checked_scales(self.scales, len(maps))
         tables = [each.bbox for each in boxes]

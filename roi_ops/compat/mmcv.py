@@ -6,5 +6,8 @@ __all__ = ["install"]
 
 
 def install() -> None:
-    """Supplies `mmcv._ext`, unless a real one loads. Call it before importing `mmcv.ops`."""
+    """Lets mmcv's ROI ops run without its compiled extension, `mmcv._ext`.
+
+    Call it before you import `mmcv.ops` or mmdet. If the real extension loads, it is used instead.
+    """
     _stand_in.install("mmcv._ext", f"{__package__}._mmcv_ext")
