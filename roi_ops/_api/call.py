@@ -25,10 +25,11 @@ def remembered(build: Callable[..., Options]) -> Callable[..., Options]:
     """A model passes the same few options at every step, so plain ones are checked once."""
     cached = functools.lru_cache(typed=True)(build)
 
-    def options(*arguments: Any) -> Options:
-        if is_dynamo_compiling() or not _IMMUTABLE.issuperset(map(type, arguments)):
-            return build(*arguments)
-        return cached(*arguments)
+    def options(*arguments: Any, **named: Any) -> Options:
+        given = (*arguments, *named.values()) if named else arguments
+        if is_dynamo_compiling() or not _IMMUTABLE.issuperset(map(type, given)):
+            return build(*arguments, **named)
+        return cached(*arguments, **named)
 
     return options
 

@@ -21,11 +21,14 @@ class Finish(NamedTuple):
     dtype: torch.dtype  # of the result
 
     def has_fill(self) -> bool:
-        return any([each != 0 for each in self.fill])
+        return self.fill.count(0.0) != len(self.fill)
+
+    def changes_values(self) -> bool:
+        return self.normalises or self.has_fill()
 
 
 def _for_each_channel(name: str, given: Any, channels: int) -> list[float]:
-    values = checks.numbers(name, given)
+    values = float(given) if type(given) is int else checks.numbers(name, given)
     if not isinstance(values, tuple):
         return [values] * channels
     if len(values) == 1:
@@ -50,7 +53,8 @@ def checked_finish(image: Tensor, *, fill: Any, mean: Any, std: Any, dtype: Any)
     channels = checks.whole("image", image.shape[1])
     if dtype is None:
         dtype = image.dtype if image.is_floating_point() else torch.float32
-    checks.result_dtype(dtype)
+    else:
+        checks.result_dtype(dtype)
     fills = _for_each_channel("fill", fill, channels)
     if mean is None and std is None:
         ones, zeros = [1.0] * channels, [0.0] * channels

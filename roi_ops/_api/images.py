@@ -80,7 +80,7 @@ def _looks_channels_last(image: Any) -> bool:
     if not isinstance(image, Tensor) or image.dim() < 3:
         return False
     channels, height, width = image.shape[-3:]
-    if not all(type(each) is int for each in (channels, height, width)):  # they are being traced
+    if not (type(channels) is type(height) is type(width) is int):  # they are being traced
         return False
     return width in (1, 3, 4) and channels >= 32 and height >= 32
 

@@ -14,7 +14,7 @@ from .._core.tensors import empty_crops
 from .._dispatch.eager import in_profile, is_plain
 from . import boxes as box_forms
 from . import checks
-from .call import checked
+from .call import checked, crops_of
 from .finish import Finish
 from .images import Images
 from .photo_steps import Steps
@@ -75,6 +75,10 @@ def photo_crops(
             crops = _fused(images, table, options, finish, clip)
         if crops is not None:
             return crops
+    if len(images.parts) == 1 and not (clip or images.are_reversed[0] or finish.changes_values()):
+        image = images.parts[0]
+        dtype = None if finish.dtype == image.dtype and image.is_floating_point() else finish.dtype
+        return crops_of(Call([image], table, options), dtype)
     counts = None
     if len(images.parts) > 1 and box_forms.is_list_of_tables(boxes):
         counts = [box_forms.as_tensor("boxes", each).shape[0] for each in boxes] or [0]

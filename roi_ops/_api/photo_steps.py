@@ -50,7 +50,7 @@ def _of_one_part(call: Call, finish: Finish, is_reversed: bool) -> Tensor:
         crops = crops_of(call, dtype)
         return crops.flip(1) if is_reversed else crops
 
-    if not finish.has_fill() and not finish.normalises:
+    if not finish.changes_values():
         return crops_as(finish.dtype)
     image = call.operands[0]
     are_labels = image.dtype in COPIED_DTYPES and finish.dtype in COPIED_DTYPES

@@ -13,6 +13,7 @@ from .._geometry.points import corner_weights, is_convex
 from . import checks
 from .affine import checked_matrices, quads_of
 from .boxes import Numbers, PixelBoxes, as_tensor, table_by_itself
+from .call import remembered
 from .checks import Size
 from .finish import PerChannel, checked_finish
 from .images import AnyImage, read_images, read_volumes
@@ -32,6 +33,7 @@ _PADDINGS = {"zeros": False, "border": True}
 _FITS = {"stretch": Fit.STRETCH, "center": Fit.CENTRE, "corner": Fit.CORNER}
 
 
+@remembered
 def _options(
     name: str,
     convention: int,

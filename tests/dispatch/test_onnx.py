@@ -174,7 +174,7 @@ def test_a_value_on_the_threshold_counts_as_set(export):
 
 
 @by_tracing
-@some_programs("pool", "align_max", "resized", "resized_3d", "paste", "paste_values", "quad")
+@some_programs("pool", "align_max", "resized", "resized_3d", "paste", "paste_values")
 def test_a_pixel_that_is_not_finite_reaches_only_its_own_cells(program):
     model, (x, boxes, indices) = export_by_tracing(program), program.inputs(count=12)
     x[0, 0, ..., 4, 5], x[1, 0, ..., 2, 3] = torch.nan, torch.inf

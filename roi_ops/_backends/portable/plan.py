@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..._core.call import Boxes
-from ..._core.conventions import Convention
+from ..._core.conventions import CENTRE_SIZE_ANGLE
 from ..._core.options import Options
 from ..._geometry.boxes import place
 from ..._geometry.lattice import taps_per_sample
@@ -111,7 +111,8 @@ def _as_index(numbers: Integers, on_device: Tensor) -> slice | Tensor:
 def _is_worth_sharing(groups: Sequence[_Group], options: Options) -> bool:
     """A shared lattice pads every box to the most samples that any has."""
     size, dims = list(options.size), len(options.size)
-    if options.convention == Convention.ROTATED or groups[0].extent[:dims] != size:
+    # A rotated box has nothing smaller than its samples to share.
+    if options.box_form == CENTRE_SIZE_ANGLE or groups[0].extent[:dims] != size:
         return False
     counts = np.array([len(each.members) for each in groups])
     taps = np.array([each.extent[dims:] for each in groups]) * size * taps_per_sample(options)
