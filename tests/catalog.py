@@ -277,8 +277,9 @@ every_op = pytest.mark.parametrize("op", OPS, ids=repr)
 ops_with_box_grad = pytest.mark.parametrize("op", [op for op in OPS if op.box_grad], ids=repr)
 
 
-def some_ops(*names):
-    return pytest.mark.parametrize("op", [BY_NAME[name] for name in names], ids=repr)
+def some_ops(*names, if_thorough=()):
+    slow = [pytest.param(BY_NAME[name], marks=pytest.mark.thorough) for name in if_thorough]
+    return pytest.mark.parametrize("op", [*(BY_NAME[name] for name in names), *slow], ids=repr)
 
 
 # One op for each path through the engines.

@@ -50,7 +50,7 @@ def _statistic(name: str, given: Any, default: float, image: Tensor) -> list[flo
 
 def checked_finish(image: Tensor, *, fill: Any, mean: Any, std: Any, dtype: Any) -> Finish:
     """`image` is a batch."""
-    channels = checks.whole("image", image.shape[1])
+    channels = int(image.shape[1])
     if dtype is None:
         dtype = image.dtype if image.is_floating_point() else torch.float32
     else:

@@ -96,6 +96,6 @@ def call_in_a_trace(function: Callable[..., Tensor], public: Any, args: Any, kwa
         bound.apply_defaults()
         return scripted_whole(public)(*_for_a_script(list(bound.arguments.values())))
     with warnings.catch_warnings():
-        # The checks compare sizes, but only to raise: the trace does not depend on them.
-        warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")
+        # The checks read sizes, but only to raise: the trace does not depend on them.
+        warnings.filterwarnings("ignore", "Converting a tensor to a Python (boolean|integer)")
         return _call_for_onnx(function, given, options) if options else function(**given)

@@ -66,9 +66,11 @@ def corrupt(folder, kind="cpu"):
 @pytest.mark.parametrize(
     ("damage", "cause", "cure"),
     [
-        (never_built, "a source folder that was never built", INSTALL),
+        pytest.param(
+            never_built, "a source folder that was never built", INSTALL, marks=pytest.mark.thorough
+        ),
         (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
-        (corrupt, "did not load", "--force-reinstall"),
+        pytest.param(corrupt, "did not load", "--force-reinstall", marks=pytest.mark.thorough),
     ],
 )
 def test_falling_back_warns_once_with_cause_and_cure(libraries, tmp_path, damage, cause, cure):
@@ -80,6 +82,7 @@ def test_falling_back_warns_once_with_cause_and_cure(libraries, tmp_path, damage
         assert cure in text
 
 
+@pytest.mark.thorough
 def test_a_checkout_borrows_the_libraries_of_the_install_that_it_hides(libraries, tmp_path):
     checkout = tmp_path / "checkout"
     for name in ("roi_ops", "roi_align"):
@@ -89,6 +92,7 @@ def test_a_checkout_borrows_the_libraries_of_the_install_that_it_hides(libraries
     assert f"cpu        {libraries}" in result.stdout
 
 
+@pytest.mark.thorough
 def test_importing_again():
     run_python(
         """
@@ -108,6 +112,7 @@ def test_importing_again():
     )
 
 
+@pytest.mark.thorough
 def test_broken_cuda_library_leaves_the_cpu_alone(libraries, tmp_path):
     corrupt(libraries, "cuda")
     result = run_python(CROP_TWICE_THEN_REPORT, cwd=tmp_path, ROI_OPS_BACKEND="")
@@ -184,6 +189,7 @@ def test_the_cure_for_no_host_compiler_names_one():
     assert cure.startswith("install Visual Studio" if sys.platform == "win32" else "install g++, ")
 
 
+@pytest.mark.thorough
 def test_portable_on_request_is_quiet_and_a_misspelling_is_not():
     result = run_python(CROP_TWICE_THEN_REPORT, ROI_OPS_BACKEND="portable")
     assert "portable back end, because ROI_OPS_BACKEND=portable" in result.stdout

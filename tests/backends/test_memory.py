@@ -20,7 +20,12 @@ pytestmark = [
 
 @some_ops("crop", "align", "pool", "precise", "rotated_ratio_2", "resized_cubic", "quad")
 @pytest.mark.parametrize(
-    ("channels", "sides"), [(1, (4200, 4200)), (16, (1100, 1100)), (8, (16, 150_000))]
+    ("channels", "sides"),
+    [
+        pytest.param(1, (4200, 4200), marks=pytest.mark.thorough),
+        pytest.param(16, (1100, 1100), marks=pytest.mark.thorough),
+        (8, (16, 150_000)),
+    ],
 )
 @in_own_process
 def test_scratch_does_not_grow_with_the_map(op, channels, sides, cpu_kernels):

@@ -16,7 +16,7 @@ from roi_ops._backends.portable.engine import PortableBackend
 from roi_ops._geometry.points import _radians
 
 from ..api.test_masks import pasted_values
-from ..catalog import BY_NAME, every_engine, every_op, ops_with_box_grad, some_ops
+from ..catalog import BY_NAME, every_engine, every_op, some_ops
 from ..helpers import (
     assert_matches,
     assert_matches_reference,
@@ -88,7 +88,12 @@ def test_later_pieces_read_their_own_images(op, path, monkeypatch):
     assert_matches_reference(op, torch.randn(20, 1, 9, 11), boxes, torch.randint(20, (60,)), (1, 1))
 
 
-@ops_with_box_grad
+@some_ops(
+    "crop",
+    "align",
+    "precise",
+    if_thorough=("crop_3d", "align_ratio_2", "unaligned", "align_3d", "multiscale"),
+)
 def test_box_gradient_in_pieces(op, path, small_budget):
     x, boxes, indices = in_five_images(op, 3, torch.float64, count=2)
     cotangent = torch.randn_like(op.reference(x, boxes, indices))

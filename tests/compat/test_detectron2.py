@@ -7,7 +7,7 @@ import torch
 
 from roi_ops.compat import detectron2
 
-from ..helpers import import_torchvision, run_python
+from ..helpers import if_thorough, import_torchvision, run_python
 from ..native_builds import ROOT
 
 LAYER = """
@@ -50,7 +50,9 @@ def check():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", ["", "import detectron2.layers, detectron2.modeling.poolers"])
+@pytest.mark.parametrize(
+    "first", [*if_thorough(""), "import detectron2.layers, detectron2.modeling.poolers"]
+)
 def test_before_or_after_the_import_and_in_a_spawned_process(tmp_path, first):
     for name, text in LAYOUT.items():
         (tmp_path / "detectron2" / name).parent.mkdir(parents=True, exist_ok=True)

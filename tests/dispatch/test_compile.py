@@ -16,7 +16,7 @@ from ..programs import PROGRAMS, dynamic_box_count, programs_if_thorough, some_p
 
 pytestmark = pytest.mark.slow
 one_of_each_kind = programs_if_thorough(
-    always=("function", "align", "pool", "pyramid_module", "labels", "photo", "paste", "deform")
+    always=("function", "pool", "pyramid_module", "labels", "photo")
 )
 
 needs_inductors_compiler = pytest.mark.skipif(

@@ -65,7 +65,12 @@ def assert_box_gradient_is_right(op, x, boxes, indices, size=None):
         assert_matches(got, gradient(x.cpu().to(boxes.dtype), boxes.cpu(), indices.cpu()))
 
 
-@ops_with_box_grad
+@some_ops(
+    "crop",
+    "align",
+    "multiscale",
+    if_thorough=("crop_3d", "align_ratio_2", "unaligned", "align_3d", "precise"),
+)
 @pytest.mark.no_map_gradient
 def test_box_gradient_of_every_dtype_and_layout(backend, op):
     for dtype in DTYPES:

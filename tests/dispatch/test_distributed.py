@@ -45,6 +45,7 @@ def train(rank, folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the loopback interface has no fixed name")
+@pytest.mark.thorough
 def test_one_rank_without_boxes(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     multiprocessing.spawn(train, (tmp_path,), nprocs=2)

@@ -17,7 +17,6 @@ from ..programs import (
     PROGRAMS,
     Program,
     dynamic_box_count,
-    every_program,
     programs_if_thorough,
     some_programs,
 )
@@ -85,7 +84,7 @@ def check_standard_operators_and_any_box_count(program, model):
 # This exporter takes seconds for each. The ones left out make the same calls as another program,
 # with other constants, and the tracing exporter still has them.
 @programs_if_thorough(
-    always=("align", "crop", "pool"),
+    always=("align", "crop"),
     never=(
         *("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
         *("resized", "resized_cubic", "resized_3d"),
@@ -96,7 +95,12 @@ def test_standard_operators_and_any_box_count(program):
 
 
 @by_tracing
-@every_program
+@programs_if_thorough(
+    always=(
+        *("legacy_align", "align", "unaligned", "align_3d_max", "multiscale", "ps_pool", "precise"),
+        *("rotated", "resized_cubic", "quad_fitted", "deform", "labels", "paste", "affine"),
+    )
+)
 @pytest.mark.parametrize("opset", [16, *if_thorough(11, 20)])
 def test_the_tracing_exporter(program, opset):
     if opset < 16 and program.name in ALIGNED:
@@ -184,7 +188,7 @@ def test_a_pixel_that_is_not_finite_reaches_only_its_own_cells(program):
 
 
 @by_tracing
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
+@pytest.mark.parametrize("dtype", [torch.uint8, *if_thorough(torch.float32)], ids=str)
 def test_boxes_of_very_different_sizes_on_a_photo(dtype):
     options = {"interpolation": "bicubic", "fill": 114, "fit": "center"}
     program = Program(

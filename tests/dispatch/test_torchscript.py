@@ -109,6 +109,7 @@ def test_a_script_calls_only_our_ops(path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_saved_script_needs_only_the_import(tmp_path):
     module, inputs, expected = modules_inputs_and_results()[1]  # one of the drop-in's
     (tmp_path / "script.pt").write_bytes(saved(module))
