@@ -6,6 +6,7 @@ import os
 import torch
 
 from . import measure, reports
+from .exported import exported
 from .growth import growth
 from .models import models
 from .photos import photos
@@ -25,6 +26,7 @@ TABLES = {
         models,
         photos,
         portable,
+        exported,
     )
 }
 

@@ -164,3 +164,26 @@ def test_bounding_boxes_that_cannot_fit():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_tensors_in_a_nested_list_keep_their_digits_and_gradients():
+    ramp = torch.arange(9.0, dtype=torch.float64).expand(1, 1, 2, 9)
+    x = torch.tensor(0.5 + 2**-40, dtype=torch.float64, requires_grad=True)
+    crops = roi_ops.crop_and_resize(ramp, [[0, x, 1, x]], [0], 1, box_grad=True)
+    crops.backward()
+    assert crops.item() == 4 + 2**-37 and x.grad == 8
+    with pytest.raises(ValueError, match="boxes is not an array of numbers: its rows differ"):
+        roi_ops.crop_and_resize(ramp, [[0, x, 1, x], [x]], [0, 0], 1)
+
+
+@pytest.mark.parametrize("empty", [[], torch.tensor([])], ids=["list", "tensor"])
+def test_an_empty_vector_is_no_boxes(empty):
+    x = torch.ones(1, 3, 4, 4)
+    for crops in (
+        roi_ops.roi_align(x, empty, 2),
+        roi_ops.roi_align(x, [empty], 2),
+        roi_ops.crop_and_resize(x, empty, empty, 2),
+        roi_ops.crop_quads(x[0], empty, 2),
+        roi_ops.crop_affine(x[0], empty, 2),
+    ):
+        assert crops.shape == (0, 3, 2, 2)

@@ -228,3 +228,12 @@ def test_the_layouts_of_the_crops_and_the_gradient(options, last):
 def test_errors_name_the_option(options, message):
     with pytest.raises(ValueError, match=message):
         roi_ops.resized_crop(photo(), BOXES, 2, **options)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8], ids=str)
+@pytest.mark.no_map_gradient
+def test_clipping_does_not_make_an_infinite_box_finite(backend, dtype):
+    image = torch.ones(3, 20, 20, dtype=dtype, device=backend.device)
+    boxes = [[0, 0, torch.inf, 9], [0, 0, 1e30, 9]]
+    infinite, huge = roi_ops.resized_crop(image, boxes, 2, clip=True, mean=0)
+    assert infinite.isnan().all() and huge.isfinite().all()

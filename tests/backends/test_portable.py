@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import roi_ops
-from benchmarks import workloads
 from benchmarks.launches import count_launches
 from roi_ops import __main__ as report
 from roi_ops._backends import choice
@@ -22,6 +21,7 @@ from ..helpers import (
     assert_matches_reference,
     assert_same_function,
     channels_last,
+    import_torchvision,
     with_gradient,
 )
 
@@ -188,6 +188,9 @@ def test_a_box_head_takes_few_ops_and_waits():
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", ["photos", "text_lines", "c4", "pool"])
 def test_a_call_in_many_pieces_takes_few_ops(name):
+    import_torchvision()
+    from benchmarks import workloads
+
     workload = workloads.make(name, "cpu")
     assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600
 
