@@ -109,5 +109,5 @@ def programs_if_thorough(*, always, never=()):
 
 
 def dynamic_box_count():
-    count = torch.export.Dim("count")
+    count = torch.export.Dim("count", max=2**40)  # torch 2.4 asks whether twice as many fit int64
     return {"x": None, "boxes": {0: count}, "indices": {0: count}}

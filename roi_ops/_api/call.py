@@ -103,7 +103,7 @@ def checked(
 
     A function that takes the images' indices apart from its boxes gives `indices_name`.
     """
-    maps, form = checked_maps(named_maps, len(options.size)), options.box_form
+    maps, form = checked_maps(named_maps, len(options.size)), options.box_form()
     if indices_name is None:
         table, images = box_forms.indexed(boxes, form, maps[0])
     elif indices is not None:

@@ -21,7 +21,7 @@ class Finish(NamedTuple):
     dtype: torch.dtype  # of the result
 
     def has_fill(self) -> bool:
-        return self.fill.count(0.0) != len(self.fill)
+        return any([each != 0 for each in self.fill])
 
     def changes_values(self) -> bool:
         return self.normalises or self.has_fill()
@@ -30,9 +30,9 @@ class Finish(NamedTuple):
 def _for_each_channel(name: str, given: Any, channels: int) -> list[float]:
     values = float(given) if type(given) is int else checks.numbers(name, given)
     if not isinstance(values, tuple):
-        return [values] * channels
+        return [values for _ in range(channels)]
     if len(values) == 1:
-        return list(values) * channels
+        return [values[0] for _ in range(channels)]
     if len(values) != channels:
         raise wrong(name, list(values), f"one number, or one for each of the {channels} channels")
     return list(values)
@@ -57,7 +57,7 @@ def checked_finish(image: Tensor, *, fill: Any, mean: Any, std: Any, dtype: Any)
         checks.result_dtype(dtype)
     fills = _for_each_channel("fill", fill, channels)
     if mean is None and std is None:
-        ones, zeros = [1.0] * channels, [0.0] * channels
+        ones, zeros = [1.0 for _ in fills], [0.0 for _ in fills]
         return Finish(fills, normalises=False, factors=ones, offsets=zeros, dtype=dtype)
     if not dtype.is_floating_point:
         raise wrong("dtype", dtype, "a floating-point one with mean or std")

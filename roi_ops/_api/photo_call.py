@@ -28,7 +28,7 @@ def _checked_boxes(name: str, images: Images, boxes: Any, options: Options) -> B
     if not images.is_single:
         return checked({name: first}, boxes, options).boxes
     checks.feature_map(name, first, len(options.size))
-    form = options.box_form
+    form = options.box_form()
     table = box_forms.coordinates(box_forms.argument_name(form), boxes, form, first)
     check_map_size(name, first, table.shape[0])
     return Boxes(table, torch.zeros_like(table[:, 0]))

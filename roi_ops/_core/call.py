@@ -46,8 +46,18 @@ class Pass(NamedTuple):
     map_dtype: torch.dtype | None = None  # if not that of the crops
 
 
-class Call(NamedTuple):
-    operands: Sequence[Tensor]  # each op says which
-    boxes: Boxes
-    options: Options
-    this_pass: Pass = Pass()
+_PLAIN_FORWARD = Pass()
+
+
+class Call:
+    def __init__(
+        self,
+        operands: Sequence[Tensor],
+        boxes: Boxes,
+        options: Options,
+        this_pass: Pass | None = None,
+    ) -> None:
+        self.operands = operands  # each op says which
+        self.boxes, self.options = boxes, options
+        # Not a default of the argument, which torch 2.4 could not compile.
+        self.this_pass = _PLAIN_FORWARD if this_pass is None else this_pass

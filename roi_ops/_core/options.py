@@ -47,8 +47,8 @@ class Options(NamedTuple):
         """A copy with some fields changed. torch 2.4 cannot compile `_replace`."""
         return Options(**{**dict(zip(_FIELDS, self)), **changes})
 
-    @property
     def box_form(self) -> int:
+        """No property, which torch 2.4 cannot compile on a NamedTuple."""
         return TRAITS[self.convention][0]
 
     def has(self, trait: int) -> bool:

@@ -20,7 +20,7 @@ from .taps import Taps, slope_taps, taps_of
 
 def first_end(options: Options, axis: int) -> int:
     """Which coordinate that is; the axis' second end is as many further on as there are axes."""
-    return axis if options.box_form == OUTERMOST_FIRST else len(options.size) - 1 - axis
+    return axis if options.box_form() == OUTERMOST_FIRST else len(options.size) - 1 - axis
 
 
 def taps_per_sample(options: Options) -> int:

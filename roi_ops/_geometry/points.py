@@ -209,4 +209,6 @@ class QuadLattice(Lattice):
 
 
 def lattice_type(options: Options) -> type[Lattice]:
-    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(options.box_form, Lattice)
+    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(
+        options.box_form(), Lattice
+    )

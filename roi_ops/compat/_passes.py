@@ -36,8 +36,9 @@ class Passes:
         return map_gradient(self._call(like), grads, stacked)
 
     def box_gradient(self, grads: Tensor, input: Tensor) -> Tensor:
-        maps, boxes, options, _ = self._call(input)
-        return ops.box_gradient(Call([as_plain(grads), *maps], boxes, options))[0]
+        forward = self._call(input)
+        operands = [as_plain(grads), *forward.operands]
+        return ops.box_gradient(Call(operands, forward.boxes, self.options))[0]
 
     def maxima(self, input: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         """With the y and x of each winner, or only its pixel's number; -1 where there is none."""

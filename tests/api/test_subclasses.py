@@ -77,6 +77,14 @@ def test_boxes_get_their_gradient(wrap):
     assert_matches(leaves[0].grad, leaves[1].grad)
 
 
+def test_a_gradient_takes_no_metadata_from_that_of_the_crops():
+    op = BY_NAME["align"]
+    x, boxes, indices = op.inputs()
+    crops = op(x.requires_grad_(), boxes, indices)
+    (gradient,) = torch.autograd.grad(crops, x, meta_tensor(torch.ones_like(crops)))
+    assert getattr(gradient, "meta", {}).get("name") is None
+
+
 @pytest.mark.slow
 def test_an_exported_and_a_compiled_program():
     op, program = BY_NAME["align_3d"], PROGRAMS["align_3d"]

@@ -213,6 +213,18 @@ def test_a_map_of_one_pixel_in_the_example(program):
         assert_matches(run(onnx.load_from_string(file.getvalue()), *inputs), program(*inputs))
 
 
+@by_tracing
+def test_a_threshold_of_zero_leaves_a_broken_box_empty():
+    def paste(x, boxes, indices):
+        return roi_ops.paste_masks(x[:, 0][indices], boxes, (9, 11), threshold=0)
+
+    x, boxes, indices = BY_NAME["align"].inputs(count=2)
+    boxes[1, 0] = torch.nan
+    model = export_by_tracing(Program("paste", paste, BY_NAME["align"]))
+    real, broken = run(model, x.abs(), boxes, indices)
+    assert real.all() and not broken.any()
+
+
 def test_from_an_exported_program():
     program = PROGRAMS["align"]
     exported = torch.export.export(program, program.inputs(), dynamic_shapes=dynamic_box_count())

@@ -112,7 +112,7 @@ def _is_worth_sharing(groups: Sequence[_Group], options: Options) -> bool:
     """A shared lattice pads every box to the most samples that any has."""
     size, dims = list(options.size), len(options.size)
     # A rotated box has nothing smaller than its samples to share.
-    if options.box_form == CENTRE_SIZE_ANGLE or groups[0].extent[:dims] != size:
+    if options.box_form() == CENTRE_SIZE_ANGLE or groups[0].extent[:dims] != size:
         return False
     counts = np.array([len(each.members) for each in groups])
     taps = np.array([each.extent[dims:] for each in groups]) * size * taps_per_sample(options)
