@@ -175,21 +175,21 @@ def _rotated(name, ratio):
     )
 
 
-def _offsets(size, device):
+def _offsets(size, like):
     """[2, *size] of quarters, which every dtype holds. A CUDA graph could not copy them in."""
-    k, i, j = (torch.arange(int(n), device=device) for n in (2, *size))
+    k, i, j = (like.new_ones(int(n), dtype=torch.int64).cumsum(0) - 1 for n in (2, *size))
     return ((7 * k[:, None, None] + 3 * i[:, None] + 5 * j) % 11 - 5) / 4
 
 
 def _deform(x, boxes, indices, size):
     is_valid = all(0 < n < 999 and n % 1 == 0 for n in size)
-    pattern = _offsets(size if is_valid else (1, 1), boxes.device)
+    pattern = _offsets(size if is_valid else (1, 1), boxes)
     offsets = torch.zeros_like(boxes[:, :1, None, None]) + pattern.to(boxes.dtype)
     return roi_ops.deform_roi_pool(x, with_indices(boxes, indices), offsets, size, SCALE, gamma=0.2)
 
 
 def _deformed(image, box, size, scale):
-    return ref.deformed(image, box, size, scale, -1, _offsets(size, "cpu").double().numpy(), 0.2)
+    return ref.deformed(image, box, size, scale, -1, _offsets(size, image).double().numpy(), 0.2)
 
 
 @traced_whole

@@ -145,7 +145,8 @@ def test_where_the_indices_cannot_be_read_a_bad_one_is_still_refused():
 
     frames, box = [torch.full((1, 4, 4), level) for level in (1.0, 2.0, 3.0)], [0, 0, 4, 4]
     rois = torch.tensor([[2.0, *box], [-1, *box], [0, *box], [1, *box]]).as_subclass(Watched)
-    assert roi_ops.resized_crop(frames, rois, 1, fill=9).flatten().tolist() == [3, 9, 1, 2]
+    crops = roi_ops.resized_crop(frames, rois, 1, interpolation="nearest", fill=9)
+    assert crops.flatten().tolist() == [3, 9, 1, 2]
     with pytest.raises(IndexError, match="box 0 has index 3"):
         roi_ops.resized_crop(frames, rois + torch.tensor([1, 0, 0, 0, 0]), 1)
 
