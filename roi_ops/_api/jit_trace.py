@@ -42,8 +42,8 @@ _ROUNDING = 1e-5
 
 def _for_a_script(value: Any) -> Any:
     """The tracer follows the tensors in a tuple, but not in every list."""
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
     if isinstance(value, (list, tuple)):
         return tuple(_for_a_script(each) for each in value)
     return checks.filter_name(value)

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 import torch
 
@@ -54,6 +55,14 @@ FOLLOWED = {
     "matrices in a list": lambda x, r, h, w: roi_ops.crop_affine(
         x, [matrices(r[1:]), matrices(r)], 2
     ),
+    "constants beside a size": lambda x, r, h, w: roi_ops.resized_crop(
+        x[0] * 0 + 9,
+        np.array([[1, 2, 8, 7]]),
+        (h, w),
+        interpolation="nearest",
+        dtype=torch.int32,
+        fill=np.float32(1),
+    ).float(),
     "indices in a list": lambda x, r, h, w: roi_ops.crop_and_resize(
         x, r[:2, 1:] / 9, [h % 2, 0], 2
     ),

@@ -73,9 +73,8 @@ def _spread_by_channel(gradient: Tensor, crops: Tensor, winners: Tensor, indices
     images, channels, *sides = gradient.shape
     slots = 1 + math.prod(sides)  # of an image; the first takes the cells that have no winner
     first_pixels = (indices.long().clamp(min=0) * slots + 1).view(-1, 1, 1)
-    step = bags.slab_width(
-        bags.SORTED_TAP_SIZE * max(images * slots, crops[:, 0].numel()), channels
-    )
+    elements_of_a_channel = max(images * slots, crops[:, 0].numel())
+    step = bags.slab_width(bags.SORTED_TAP_SIZE * elements_of_a_channel, channels)
     contiguous = torch.contiguous_format
     for first in range(0, channels, step):
         slab = slice(first, first + step)
