@@ -268,15 +268,18 @@ ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
 // pixel's border always takes the pixel after it.
 template <class N, class P = Real<N>>
 ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
-  const int half_cells = 2 * (axis.end_cell - axis.first_cell);
-  const int before_centre = 2 * (cell - axis.first_cell) + 1;
+  const uint32_t half_cells = 2 * (axis.end_cell - axis.first_cell);
+  const uint32_t before_centre = 2 * (cell - axis.first_cell) + 1;
   const P start = value_of(axis.start), extent = axis.samples;
   const P whole_extent = fmin(floor(extent), P(1 << 24));
-  const int64_t product = static_cast<int64_t>(whole_extent) * before_centre;
-  const P rest = static_cast<P>(product % half_cells) +
+  // In two parts that fit 32 bits. A division in 64 would take a GPU too many registers.
+  const uint32_t whole = static_cast<uint32_t>(whole_extent);
+  const uint32_t left_over = whole % half_cells * before_centre;
+  const uint32_t pixels = whole / half_cells * before_centre + left_over / half_cells;
+  const P rest = static_cast<P>(left_over % half_cells) +
                  (extent - whole_extent) * static_cast<P>(before_centre);
   const P fraction = (start - floor(start)) + rest / static_cast<P>(half_cells);
-  return (floor(start) + static_cast<P>(product / half_cells)) + floor(fraction);
+  return (floor(start) + static_cast<P>(pixels)) + floor(fraction);
 }
 
 template <class N>
