@@ -16,9 +16,10 @@ from .setup import (
 # PyPI's later releases for Arm bring gigabytes of CUDA.
 _CPU_TORCH = "2.10.0"
 
-_BRIEF = (*SHORT_TESTS, "tests/backends/test_properties.py", "tests/backends/test_integers.py")
 _SAMPLE = (
-    *_BRIEF,
+    *SHORT_TESTS,
+    "tests/backends/test_properties.py",
+    "tests/backends/test_integers.py",
     "tests/backends/test_reference.py",
     "tests/backends/test_odd_input.py",
     "tests/api/test_masks.py",
@@ -36,5 +37,5 @@ def check(job: Job) -> None:
     python = *qemu, prefix / "bin" / "python"
     # A slow test may start another Python, which this machine could not run.
     options = "-q", "--backends=cpu", "-m", "not slow and not toolchain and not cuda"
-    tests = job.tests or (_BRIEF if job.brief else _SAMPLE)
+    tests = job.tests or (SHORT_TESTS if job.brief else _SAMPLE)
     run(*python, "-m", "pytest", *options, *tests, OMP_NUM_THREADS="1", **library)
