@@ -82,7 +82,10 @@ def grid_sample_align(
 ) -> Tensor:
     low, high = (rois[:, 1:] * scale - 0.5).chunk(2, 1)
     pool = getattr(functional, f"{mode}_pool{x.dim() - 2}d")
-    return pool(_sample_points(x, _lattice(low, high, _centres(side * ratio, x))), ratio)
+    samples = _sample_points(x, _lattice(low, high, _centres(side * ratio, x)))
+    if x.is_cpu and x.element_size() == 2:  # avg_pool3d has no half types there
+        return pool(samples.float(), ratio).to(x.dtype)
+    return pool(samples, ratio)
 
 
 def grid_sample_rotated(x: Tensor, rois: Tensor, side: int, scale: float, ratio: int) -> Tensor:

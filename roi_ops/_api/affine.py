@@ -68,7 +68,8 @@ def affine_from_boxes(boxes: Numbers, output_size: Size, *, margin: float = 1.0)
         raise wrong("margin", margin, "a positive number")
     x1, y1, x2, y2 = table_by_itself("boxes", boxes, INNERMOST_FIRST).unbind(1)
     pixels_for_a_cell = torch.maximum((x2 - x1) / width, (y2 - y1) / height) * float(margin)
-    has_no_size = pixels_for_a_cell <= 0
+    # Not `<=`, which in ONNX's opset 11 is true for NaN.
+    has_no_size = (pixels_for_a_cell < 0) | (pixels_for_a_cell == 0)
     scale = 1 / torch.where(has_no_size, 1.0, pixels_for_a_cell)
     zero = torch.zeros_like(scale)
     to_x = torch.stack([scale, zero, width / 2 - scale * (x1 + x2) / 2], 1)

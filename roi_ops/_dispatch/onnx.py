@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core.call import Boxes
 from .._core.conventions import Convention, Mode
 from .._core.options import Options
-from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_to
+from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_number, rounded_to
 from .._geometry import taps
 from .._geometry.boxes import place
 from .._geometry.lattice import Lattice, taps_per_sample
@@ -76,7 +76,7 @@ def _decomposed(
     fill = options.empty_cell()  # only conventions with one sample in a cell have one
     if options.dtype in COPIED_DTYPES:
         labels = view[(*leading, *(each.pixel[..., 0] for each in axes))].long()
-        outside = rounded_to(boxes.new_full((), fill, dtype=torch.float64), options.dtype).long()
+        outside = images.new_full((), rounded_number(fill, options.dtype))
         values = torch.where(taps.weighs_a_pixel(axes)[..., None], labels, outside)
         for dim in reversed(within_cell):
             values = values.select(dim, 0)
