@@ -1,6 +1,8 @@
 """The peers' ways to the same results. Each goes from the boxes to contiguous crops."""
 
+import importlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +13,22 @@ from torch.nn import functional
 from torchvision.transforms import InterpolationMode, v2
 
 
+def optional(name: str) -> Any:
+    """A peer's module, or None. A peer that is missing loses its column and nothing more."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
 def onnxruntime_align(
     rois: Tensor, side: int, scale: float, ratio: int
 ) -> Callable[[Tensor], Tensor] | None:
-    try:
-        import onnxruntime
-        from onnx import TensorProto, helper
-    except ImportError:
+    onnxruntime, onnx = optional("onnxruntime"), optional("onnx")
+    if not (onnxruntime and onnx):
         return None
-    kinds = {"x": TensorProto.FLOAT, "boxes": TensorProto.FLOAT, "indices": TensorProto.INT64}
+    helper, real = onnx.helper, onnx.TensorProto.FLOAT
+    kinds = {"x": real, "boxes": real, "indices": onnx.TensorProto.INT64}
     node = helper.make_node(
         "RoiAlign",
         list(kinds),
@@ -31,7 +40,7 @@ def onnxruntime_align(
     )
     inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
     graph = helper.make_graph(
-        [node], "align", inputs, [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)]
+        [node], "align", inputs, [helper.make_tensor_value_info("y", real, None)]
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
     options = onnxruntime.SessionOptions()
@@ -133,10 +142,10 @@ def pillow_crops(
     ).permute(0, 3, 1, 2)
 
 
-def opencv_quads(quads: Tensor, size: tuple[int, int]) -> Callable[[Tensor], Tensor]:
+def opencv_quads(quads: Tensor, size: tuple[int, int]) -> Callable[[Tensor], Tensor] | None:
     """Its crops stay in HWC memory."""
-    import cv2
-
+    if not (cv2 := optional("cv2")):
+        return None
     cv2.setNumThreads(torch.get_num_threads())
     (height, width), sources = size, quads.numpy() - 0.5
     target = np.float32([[0, 0], [width, 0], [width, height], [0, height]]) - 0.5

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import cv2
-import cykooz_resizer
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,8 +13,11 @@ from torch import Tensor
 import roi_ops
 
 from . import markdown, measure
+from .peers import optional
 from .reports import check, extra_megabytes, remaining
 from .workloads import random_lines, random_photo, random_rois
+
+cv2, cykooz_resizer = optional("cv2"), optional("cykooz_resizer")
 
 Task = Callable[[], Tensor]
 
@@ -47,7 +48,8 @@ def _channels_first(crops: np.ndarray) -> Tensor:
     return torch.from_numpy(crops).permute(0, 3, 1, 2)
 
 
-def _opencv_resize(frames: Sequence[np.ndarray], tables: Sequence[np.ndarray], flag: int) -> Tensor:
+def _opencv_resize(frames: Sequence[np.ndarray], tables: Sequence[np.ndarray], kind: str) -> Tensor:
+    flag = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[kind]
     crops = np.empty((sum(map(len, tables)), SIDE, SIDE, frames[0].shape[2]), np.uint8)
     each_crop = iter(crops)
     for frame, boxes in zip(frames, tables):
@@ -99,13 +101,12 @@ def resizing(
         "antialias": antialias,
         "channels_last": channels_last,
     }
-    flag = cv2.INTER_CUBIC if interpolation == "bicubic" else cv2.INTER_LINEAR
     row = Row(
         ours=partial(roi_ops.resized_crop, image, boxes, SIDE, dtype=torch.uint8, **options),
-        opencv=partial(_opencv_resize, [frame], [boxes], flag),
+        opencv=partial(_opencv_resize, [frame], [boxes], interpolation),
         opencv_agrees=not antialias,
     )
-    if antialias:
+    if antialias and cykooz_resizer:
         row.others["fast_image_resize"] = _fast_image_resize(frame, boxes, interpolation)
     return row
 
@@ -117,11 +118,18 @@ def photo_batch() -> Row:
     mean, std = (torch.tensor(each).view(3, 1, 1) for each in (MEAN, STD))
 
     def loop() -> Tensor:
-        crops = _opencv_resize(frames, tables, cv2.INTER_LINEAR)
+        crops = _opencv_resize(frames, tables, "bilinear")
         return crops.contiguous().float().div_(255).sub_(mean).div_(std)
 
     ours = partial(roi_ops.resized_crop, frames, tables, SIDE, antialias=False, mean=MEAN, std=STD)
     return Row(ours, loop, allowed=ONE_LEVEL / 255 / min(STD))
+
+
+def turn_about(x: float, y: float, degrees: float) -> np.ndarray:
+    """A [2, 3] matrix."""
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    linear = np.array([[cosine, sine], [-sine, cosine]])
+    return np.c_[linear, [x, y] - linear @ [x, y]]
 
 
 def pose_crops(channels_last: bool = False) -> Row:
@@ -130,7 +138,7 @@ def pose_crops(channels_last: bool = False) -> Row:
     boxes[::4, ::2] -= boxes[::4, :1] + (boxes[::4, 2:3] - boxes[::4, :1]) / 3  # past the left edge
     matrices = []
     for upright in roi_ops.affine_from_boxes(boxes, (height, width)).double().numpy():
-        turn = cv2.getRotationMatrix2D((width / 2, height / 2), torch.rand(()).item() * 60 - 30, 1)
+        turn = turn_about(width / 2, height / 2, degrees=torch.rand(()).item() * 60 - 30)
         matrices.append(turn @ np.vstack([upright, [0, 0, 1]]))
 
     def loop() -> Tensor:
@@ -182,7 +190,7 @@ ROWS: dict[str, Callable[[], Row]] = {
 
 def _check(name: str, row: Row) -> None:
     crops = row.ours()
-    peers = ({"OpenCV": row.opencv} if row.opencv_agrees else {}) | row.others
+    peers = ({"OpenCV": row.opencv} if cv2 and row.opencv_agrees else {}) | row.others
     for peer, task in peers.items():
         ours, theirs = crops, task()
         if peer == "fast_image_resize":  # it reads beyond the box, which changes the rim
@@ -201,19 +209,20 @@ def _on_two_threads(task: Task) -> Tensor:
 
 def photos(options: Namespace) -> None:
     torch.set_num_threads(1)
-    cv2.setNumThreads(1)
+    if cv2:
+        cv2.setNumThreads(1)
     markdown.header("One thread", "ms", "OpenCV", "fast_image_resize", "two threads", "extra MB")
     for name in remaining(ROWS, options):
         torch.manual_seed(0)
         row = ROWS[name]()
         _check(name, row)
-        tasks = {"ours": row.ours, "OpenCV": row.opencv, **row.others}
+        tasks = {"ours": row.ours, **({"OpenCV": row.opencv} if cv2 else {}), **row.others}
         tasks["two threads"] = partial(_on_two_threads, row.ours)
         ms = measure.median_ms(tasks, options.rounds, "cpu")
         markdown.row(
             name,
             ms["ours"],
-            markdown.ratio(ms["OpenCV"], ms["ours"]),
+            markdown.ratio(ms.get("OpenCV"), ms["ours"]),
             markdown.ratio(ms.get("fast_image_resize"), ms["ours"]),
             markdown.ratio(ms["ours"], ms["two threads"]),
             extra_megabytes(row.ours, [row.ours()], "cpu"),

@@ -16,6 +16,9 @@ TARGET_VERSION = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 # The C++ runtime comes first: libtorch_cpu exports parts of its own copy, and an upgrade may not.
 TORCH_LIBRARIES = ("-lstdc++", "-ltorch_cpu")
 
+# From 2.42 on, glibc's GNU extensions declare an `rsqrt` that clashes with nvcc 13.0's and 13.1's.
+_WITHOUT_GNU_MATHS = ("-U_GNU_SOURCE", "-D_DEFAULT_SOURCE")
+
 
 def _library_name(kind: str, build: Build) -> str:
     return f"roi_ops_{kind}{'.dll' if build.compiler.system == 'win32' else '.so'}"
@@ -114,7 +117,7 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
     objects = []
     for source in [*sorted((CSRC / "cuda").glob("*.cu")), CSRC / "torch/cuda_ops.cpp"]:
         output = build.folder / f"cuda_{source.stem}.o"
-        own = ["--threads=0"]
+        own = ["--threads=0", *(_WITHOUT_GNU_MATHS if build.compiler.system == "linux" else ())]
         if source.suffix == ".cpp":
             own = ["-DUSE_CUDA", *_torch_flags(torch)]
         rest = ["-MMD", "-MF", f"{output}.d", "-c", source, "-o", output]

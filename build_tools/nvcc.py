@@ -16,7 +16,7 @@ OLDEST_NVCC = 12
 OLDEST_CARD = 60  # the first with atomic additions of float64
 
 # A binary for x.0 runs on every x.y card, and the newest also goes in as PTX for later cards.
-COMMON_CARDS = (60, 70, 75, 80, 90, 100, 120)
+COMMON_CARDS = (60, 70, 75, 80, 90, 100, 110, 120)
 CARD_NAMES = {
     "Kepler": "3.5",
     "Maxwell": "5.2",
@@ -77,8 +77,11 @@ def has_driver() -> bool:
 
 
 def architecture_flags(nvcc: Nvcc, requested: str | None) -> list[str]:
-    """`requested` is a TORCH_CUDA_ARCH_LIST, such as "8.0;9.0+PTX"."""
-    requested = requested or ""
+    """`requested` is a TORCH_CUDA_ARCH_LIST, such as "8.0;9.0+PTX" or "native"."""
+    if requested == "native" and has_driver():
+        return ["-arch=native"]
+    if requested is None or requested == "native":
+        requested = ""
     for name, numbers in CARD_NAMES.items():
         requested = requested.replace(name, numbers)
     targets = []

@@ -20,6 +20,7 @@ import torch
 
 from benchmarks.workloads import WORKLOADS
 
+from . import STARTED
 from .common import ROOT
 
 LIMIT_SECONDS, GRACE_SECONDS = 465, 10
@@ -109,10 +110,10 @@ def run_steps(
     steps: Mapping[str, Sequence[str]],
     logs: Path,
     report: Callable[[Mapping[str, Outcome]], object],
-    seconds: float = math.inf,
+    deadline: float = math.inf,
 ) -> dict[str, Outcome]:
     """Calls `report` after each step, since a borrowed machine may be taken back at any time."""
-    deadline, last = time.monotonic() + seconds, list(steps)[-1]
+    last = list(steps)[-1]
     outcomes = dict.fromkeys(steps, Outcome("not run"))
     report(outcomes)
     for name, command in steps.items():
@@ -191,7 +192,7 @@ def main() -> None:
         steps,
         options.logs,
         report=lambda so_far: summary.write_text(f"{machine}\n{summarise(so_far)}\n"),
-        seconds=options.seconds,
+        deadline=STARTED + options.seconds,
     )
     print(f"\n== summary (the logs are in {options.logs})\n{summary.read_text()}", end="")
     sys.exit(any(each.verdict != "ok" for each in outcomes.values()))

@@ -1,12 +1,22 @@
 // Gives the native ops their CUDA kernels.
-#include <torch/csrc/stable/accelerator.h>
-
 #include "torch/cuda_passes.h"
 
 namespace roi_ops {
 namespace {
 
-using torch::stable::accelerator::DeviceGuard;
+// Selects a GPU while it lives. torch's guard for any accelerator would select a device of another
+// kind once a program has registered a back end of its own.
+class DeviceGuard {
+ public:
+  explicit DeviceGuard(int32_t index) {
+    TORCH_ERROR_CODE_CHECK(aoti_torch_create_cuda_guard(index, &handle_));
+  }
+  DeviceGuard(const DeviceGuard&) = delete;
+  ~DeviceGuard() { aoti_torch_delete_cuda_guard(handle_); }
+
+ private:
+  CUDAGuardHandle handle_ = nullptr;
+};
 
 struct Gpu {
   const DeviceGuard guard;

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from build_tools import compiler, environments, nvcc, package, toolchain, zig
+from build_tools import compiler, environments, libraries, nvcc, package, toolchain, zig
+from build_tools.ninja import Build
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes up POSIX programs and paths")
 
@@ -73,6 +74,34 @@ def test_cards_that_nvcc_cannot_build_are_left_out(requested, codes, left_out, c
     flags = nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, (75, 86, 90)), requested)
     assert [flag.split("code=")[-1] for flag in flags] == codes.split()
     assert [line.split()[3][:-1] for line in capsys.readouterr().err.splitlines()] == left_out
+
+
+@pytest.mark.parametrize(
+    ("has_driver", "codes"), [(True, "native"), (False, "sm_110 sm_120 compute_120")]
+)
+def test_native_means_this_machines_cards_or_else_the_usual_ones(monkeypatch, has_driver, codes):
+    monkeypatch.setattr(nvcc, "has_driver", lambda: has_driver)
+    flags = nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, (110, 120)), "native")
+    assert [flag.split("=")[-1] for flag in flags] == codes.split()
+
+
+@pytest.mark.thorough
+@pytest.mark.toolchain
+def test_cuda_compiles_beside_the_rsqrt_of_a_new_glibc(tmp_path, monkeypatch):
+    found = [each for each in nvcc.find_nvccs(TORCH) if each.fault is None]
+    if not found:
+        pytest.skip("needs nvcc")
+    (tmp_path / "math.h").write_text(
+        "#include_next <math.h>\n#ifdef __USE_GNU\n"
+        'extern "C" double rsqrt(double) noexcept(true);\n#endif\n'
+    )
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-I{tmp_path} -Xcompiler=-include,math.h")
+    build = Build(tmp_path, compiler.find_system_compiler())
+    steps = {}
+    monkeypatch.setattr(build, "step", lambda _, to, __, words: steps.setdefault(to.stem, words))
+    libraries.add_cuda_library(build, TORCH, found[0])
+    assert subprocess.run(steps["cuda_status"]).returncode == 0
 
 
 @pytest.mark.toolchain

@@ -63,9 +63,33 @@ def test_the_whole_run_keeps_its_time_and_reports_after_each_step(tmp_path, monk
         dict.fromkeys(names),
         tmp_path,
         report=lambda outcomes: reports.append([each.seconds for each in outcomes.values()]),
-        seconds=600,
+        deadline=600,
     )
     assert reports[2:] == [[100, 250, 0, 0], [100, 250, 125, 0], [100, 250, 125, 125]]
+
+
+@pytest.mark.thorough
+def test_the_time_limit_counts_the_imports(tmp_path):
+    """They seem to take 600 s here, which leaves no time for any step."""
+    (tmp_path / "sitecustomize.py").write_text(
+        """
+import sys, time
+real = time.monotonic
+time.monotonic = lambda: real() + 600 * ("torch" in sys.modules)
+"""
+    )
+    options = "--rehearse", "--installed", "--seconds=600", f"--logs={tmp_path}", "tests"
+    assert run_with(tmp_path, "scripts.gpu_check", *options).stdout.count("not run") == 3
+
+
+@pytest.mark.thorough
+def test_a_missing_peer_loses_only_its_column(tmp_path):
+    for name in "cv2", "cykooz_resizer", "onnxruntime":
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    options = "--memory=kept", "--rehearse", "--only", "tiny", "text_lines", "--tables", "forward"
+    result = run_with(tmp_path, "benchmarks", *options)
+    assert result.returncode == 0, result.stderr
+    assert "| tiny |" in result.stdout and "| text_lines |" in result.stdout
 
 
 @pytest.mark.thorough

@@ -5,9 +5,17 @@ import torch
 
 import roi_align
 import roi_ops
+from roi_ops._backends import choice
+from roi_ops._backends.portable.engine import PortableBackend
 
 from ...catalog import BY_NAME, every_engine, every_op
-from ...helpers import assert_matches, assert_matches_reference, run_python, with_gradient
+from ...helpers import (
+    assert_matches,
+    assert_matches_reference,
+    assert_same_function,
+    run_python,
+    with_gradient,
+)
 
 pytestmark = pytest.mark.cuda
 needs_two = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
@@ -95,6 +103,33 @@ def test_deterministic_backward_needs_only_its_gradient():
 def test_boxes_on_the_cpu_follow_the_map(op):
     x, boxes, indices = op.inputs()
     assert_matches_reference(op, x.cuda(), boxes, indices)
+
+
+@every_op
+def test_the_portable_back_end(op, either_backward, monkeypatch):
+    """It serves a card that the library was not built for."""
+    x, boxes, indices = op.inputs(device="cuda")
+    monkeypatch.setitem(choice.chosen, x.device, PortableBackend())
+    assert_matches_reference(op, x, boxes, indices)
+
+
+@every_engine
+def test_compiled(op):
+    x, boxes, indices = op.inputs(device="cuda")
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: op(x + 1, boxes, indices) * 2, fullgraph=True)
+    assert_same_function(compiled, lambda x: op.reference(x + 1, boxes, indices) * 2, x)
+
+
+def test_beside_a_private_back_end():
+    result = run_python(
+        """
+        import torch, roi_ops
+        torch.utils.rename_privateuse1_backend("other")
+        print(roi_ops.roi_align(torch.ones(1, 1, 4, 4).cuda(), [[0, 0, 0, 2, 2]], 1).item())
+        """
+    )
+    assert float(result.stdout) == 1
 
 
 @needs_two
