@@ -27,7 +27,7 @@ using std::sqrt;
 // Not C's macros, one of which torch's headers remove on Windows.
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kFloatEpsilon = std::numeric_limits<float>::epsilon();
-constexpr double kDoubleEpsilon = std::numeric_limits<double>::epsilon();
+template <class P>
+constexpr P kEpsilon = std::numeric_limits<P>::epsilon();
 
 }  // namespace roi_ops

@@ -8,7 +8,9 @@
 
 namespace roi_ops {
 
-constexpr int kMaxLevels = 16;
+// What the parameters of a CUDA launch have room for. A call with more takes several.
+constexpr int kLevelsAtOnce = 16, kFinishesAtOnce = 16;
+
 constexpr int kMaxOutputSide = 32768;
 constexpr int kMaxSamplingRatio = 1024;
 constexpr int kMaxMapSide = 1 << 24;
@@ -42,6 +44,43 @@ struct Level {
   int octave;  // the k for which 2^-k is nearest to its scale
 };
 
+struct Levels {
+  Level first[kLevelsAtOnce];
+  const Level* rest;  // in the host's memory
+
+  ROI_SHARED const Level& operator[](int number) const {
+#if !defined(__CUDA_ARCH__)
+    if (number >= kLevelsAtOnce) return rest[number - kLevelsAtOnce];
+#endif
+    return first[number];
+  }
+};
+
+// A photo's cell holds (sum + fill * missing) * factor + offset, where `missing` is the share of
+// its weight that falls on no pixel.
+template <class P>
+struct ChannelFinish {
+  P fill, factor, offset;
+};
+
+struct Finish {
+  bool fills, scales;
+  int count;  // one for each channel, or one for all
+  // In both precisions, since most GPUs are slow to convert.
+  ChannelFinish<float> single[kFinishesAtOnce];
+  ChannelFinish<double> twice[kFinishesAtOnce];
+
+  template <class P>
+  ROI_SHARED const ChannelFinish<P>& of(int64_t channel) const {
+    const int64_t number = channel < count ? channel : 0;
+    if constexpr (sizeof(P) == sizeof(float)) {
+      return single[number];
+    } else {
+      return twice[number];
+    }
+  }
+};
+
 struct Problem {
   Convention convention;
   Traits traits;
@@ -51,11 +90,13 @@ struct Problem {
   int sampling_ratio;
   Filter filter;
   Fit fit;
+  bool clip;       // each box to its map
   double fill;     // value of a cell that weighs no pixel
   double invalid;  // value of a box with a non-finite coordinate
   double threshold;
+  Finish finish;
 
-  // Coordinates are float64 for float64 maps and float32 otherwise.
+  // Coordinates are float64 for float64 maps and for matrices, and float32 otherwise.
   const void* boxes;
   int64_t box_stride, coordinate_stride;
   PerBox indices, box_levels;
@@ -68,8 +109,13 @@ struct Problem {
   // for each axis, all with the same strides. Or, in the last alone, a whole pixel's number.
   Array winners[3];
 
+  int64_t batch_size;
+  // Each level is then one image of the batch, from `first_image` on.
+  bool is_image_list;
+  int first_image;
+
   int level_count;
-  Level levels[kMaxLevels];
+  Levels levels;
 };
 
 ROI_SHARED bool has(const Problem& problem, Trait trait) { return problem.traits.flags & trait; }

@@ -9,8 +9,13 @@
 
 namespace roi_ops {
 
-// Bool tensors are read and written as UInt8. The last two serve only indices.
-enum class Dtype { Float32, Float64, Float16, BFloat16, UInt8, Int16, UInt16, Int32, Int64 };
+// Bool tensors are written as UInt8. The last two serve only indices.
+enum class Dtype { Float32, Float64, Float16, BFloat16, UInt8, Int16, UInt16, Bool, Int32, Int64 };
+
+// True may be any byte but 0: Pillow stores 255.
+struct Bool {
+  uint8_t bits;
+};
 
 struct Half {
   uint16_t bits;
@@ -28,7 +33,7 @@ static ROI_SHARED bool is_floating(Dtype dtype) { return dtype < Dtype::UInt8; }
 static ROI_SHARED int64_t element_size(Dtype dtype) {
   if (dtype == Dtype::Float64 || dtype == Dtype::Int64) return 8;
   if (dtype == Dtype::Float32 || dtype == Dtype::Int32) return 4;
-  return dtype == Dtype::UInt8 ? 1 : 2;
+  return dtype == Dtype::UInt8 || dtype == Dtype::Bool ? 1 : 2;
 }
 
 template <class To, class From>
@@ -41,6 +46,7 @@ static ROI_SHARED To same_bits(From from) {
 static ROI_SHARED float widen(float x) { return x; }
 static ROI_SHARED double widen(double x) { return x; }
 static ROI_SHARED float widen(uint8_t x) { return x; }
+static ROI_SHARED float widen(Bool x) { return x.bits != 0; }
 static ROI_SHARED float widen(int16_t x) { return x; }
 static ROI_SHARED float widen(uint16_t x) { return x; }
 static ROI_SHARED float widen(BFloat16 x) { return same_bits<float>(uint32_t{x.bits} << 16); }

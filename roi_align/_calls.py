@@ -2,25 +2,49 @@
 
 from torch import Tensor
 
-from roi_ops._api import checks
-from roi_ops._api.boxes import as_tensor
-from roi_ops._api.call import checked, crops_of, map_gradient
-from roi_ops._api.tracing import traced_whole
+from roi_ops._arguments import checks
+from roi_ops._arguments.boxes import as_tensor
+from roi_ops._arguments.call import checked
+from roi_ops._arguments.plans import remembered
+from roi_ops._core.call import Call
 from roi_ops._core.conventions import Convention
+from roi_ops._core.errors import are_known
 from roi_ops._core.options import Options
+from roi_ops._dispatch.ops import crops_of, map_gradient
+from roi_ops._export.tracing import traced_whole
 
 
-def _without_unit_dimensions(name: str, image: Tensor) -> Tensor:
-    """The old kernels read only the first four sizes, and callers came to rely on it."""
-    image = checks.tensor(name, image)
-    while image.dim() > 4 and image.shape[-1] == 1:
+@remembered
+def _options(
+    crop_height: int, crop_width: int, extrapolation_value: float, convention: int
+) -> Options:
+    is_align = convention in (Convention.LEGACY_ALIGN_CENTRES, Convention.LEGACY_ALIGN_CORNERS)
+    return Options(
+        name="RoIAlign" if is_align else "CropAndResize",
+        convention=convention if is_align else Convention.CROP,
+        size=(checks.side("crop_height", crop_height), checks.side("crop_width", crop_width)),
+        scales=(1.0, 1.0),
+        fill=checks.number("extrapolation_value", extrapolation_value),
+    )
+
+
+def _checked(name: str, image: Tensor, boxes: Tensor, box_ind: Tensor, options: Options) -> Call:
+    """The old kernels read only an image's first four sizes, and only as many indices as there are
+    boxes. Callers came to rely on both."""
+    image, boxes = checks.tensor(name, image), as_tensor("boxes", boxes)
+    while image.ndim > 4 and image.shape[-1] == 1:
         image = image.squeeze(-1)
-    return image
-
-
-def _as_table(boxes: Tensor) -> Tensor:
-    boxes = as_tensor("boxes", boxes)
-    return boxes.squeeze(1) if boxes.dim() == 3 and boxes.shape[1] == 1 else boxes
+    if boxes.ndim == 3 and boxes.shape[1] == 1:
+        boxes = boxes.squeeze(1)
+    if options.convention != Convention.CROP:
+        # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
+        boxes = boxes.detach().clone()
+    box_ind = as_tensor("box_ind", box_ind)
+    if boxes.ndim and box_ind.ndim:
+        count, index_count = boxes.shape[0], box_ind.shape[0]
+        if not are_known(count, index_count) or index_count > count:
+            box_ind = box_ind[:count]
+    return checked({name: image}, boxes, options, indices=box_ind, indices_name="box_ind")
 
 
 @traced_whole
@@ -31,31 +55,20 @@ def crop(
     crop_height: int,
     crop_width: int,
     extrapolation_value: float = 0,
-    convention: int = Convention.LEGACY_CROP,
+    convention: int = Convention.CROP,
 ) -> Tensor:
-    image = _without_unit_dimensions("image", image)
-    size = [checks.side("crop_height", crop_height), checks.side("crop_width", crop_width)]
-    fill = checks.number("extrapolation_value", extrapolation_value)
-    boxes, name = _as_table(boxes), "CropAndResize"
-    if convention != Convention.LEGACY_CROP:
-        # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
-        boxes, name = boxes.detach().clone(), "RoIAlign"
-    options = Options(name=name, convention=convention, size=size, scales=[1.0, 1.0], fill=fill)
-    return crops_of(
-        checked({"image": image}, boxes, options, indices=box_ind, indices_name="box_ind")
-    )
+    """The scripts and pickled fx graphs of every release name this function."""
+    options = _options(crop_height, crop_width, extrapolation_value, convention)
+    return crops_of(_checked("image", image, boxes, box_ind, options))
 
 
 def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor) -> Tensor:
-    like = _without_unit_dimensions("grad_image", image)
     checks.feature_map("grads", grads, dims=2)  # before its shape serves as the size
     options = Options(
         name="CropAndResize",
-        convention=Convention.LEGACY_CROP,
-        size=list(grads.shape[2:]),
-        scales=[1.0, 1.0],
+        convention=Convention.CROP,
+        size=tuple(grads.shape[2:]),
+        scales=(1.0, 1.0),
     )
-    forward = checked(
-        {"grad_image": like}, _as_table(boxes), options, indices=box_ind, indices_name="box_ind"
-    )
-    return map_gradient(forward, grads).view(image.shape)
+    call = _checked("grad_image", image, boxes, box_ind, options)
+    return map_gradient(call, grads).view(image.shape)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from roi_ops._api.modules.base import OptionsModule
+from roi_ops._arguments.module import OptionsModule
 
 from . import _calls
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from roi_ops._api import checks
-from roi_ops._api.modules.base import OptionsModule
+from roi_ops._arguments import checks
+from roi_ops._arguments.module import OptionsModule
 from roi_ops._core.conventions import Convention
 
 from . import _calls

@@ -5,22 +5,27 @@ Each takes some images and boxes, and returns one crop of a fixed size for each 
 """
 
 from . import _pyramid as _pyramid
-from ._api.affine import affine_from_boxes
-from ._api.align import ps_roi_align, roi_align, roi_align_3d, roi_align_rotated
-from ._api.crop import crop_and_resize, crop_and_resize_3d
+from ._api.align import (
+    PSRoIAlign,
+    RoIAlign,
+    RoIAlign3d,
+    RoIAlignRotated,
+    ps_roi_align,
+    roi_align,
+    roi_align_3d,
+    roi_align_rotated,
+)
+from ._api.crop import CropAndResize, CropAndResize3d, crop_and_resize, crop_and_resize_3d
 from ._api.deform import deform_roi_pool
 from ._api.masks import crop_masks, paste_masks
-from ._api.modules.align import PSRoIAlign, RoIAlign, RoIAlign3d, RoIAlignRotated
-from ._api.modules.crop import CropAndResize, CropAndResize3d
-from ._api.modules.photos import CropAffine, CropQuads, ResizedCrop
-from ._api.modules.pool import PreciseRoIPool, PSRoIPool, RoIPool
-from ._api.modules.pyramid import MultiScaleRoIAlign
-from ._api.photos import crop_affine, crop_quads, fitted_boxes, resized_crop, resized_crop_3d
-from ._api.pool import precise_roi_pool, ps_roi_pool, roi_pool
-from ._api.pyramid import multiscale_roi_align
+from ._api.photos import ResizedCrop, fitted_boxes, resized_crop, resized_crop_3d
+from ._api.pool import PreciseRoIPool, PSRoIPool, RoIPool, precise_roi_pool, ps_roi_pool, roi_pool
+from ._api.pyramid import MultiScaleRoIAlign, multiscale_roi_align
 from ._api.replace import replace_torchvision_ops
+from ._api.warps import CropAffine, CropQuads, affine_from_boxes, crop_affine, crop_quads
+from ._export.paths import publish as _publish
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CropAffine",
@@ -58,6 +63,4 @@ __all__ = [
     "roi_pool",
 ]
 
-# Pickles and scripts then hold the public path, which stays the same when the code moves.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+_publish([globals()[name] for name in __all__], package=__name__, file=__file__)

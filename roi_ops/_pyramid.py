@@ -1,4 +1,4 @@
-"""Pickled fx graphs import this name from here."""
+"""The scripts and pickled fx graphs of every release name this function here."""
 
 from ._api.pyramid import align_named_features as align_named_features
 

@@ -10,9 +10,11 @@ import torch
 
 import roi_align
 import roi_ops
-from roi_ops._api.call import checked, crops_of, planar_options
-from roi_ops._api.tracing import traced_whole
+from roi_ops._arguments.call import checked
+from roi_ops._arguments.plans import planar_options
 from roi_ops._core.conventions import Convention, Mode
+from roi_ops._dispatch.ops import crops_of
+from roi_ops._export.tracing import traced_whole
 from roi_ops.compat import faster_rcnn
 
 from . import reference as ref
@@ -231,7 +233,7 @@ OPS = [
     Op(
         "legacy_crop",
         _legacy_crop,
-        partial(ref.crop_axis, mended=False),
+        ref.crop_axis,
         form="normalised",
         fill=FILL,
     ),

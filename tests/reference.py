@@ -25,15 +25,17 @@ def _round(x):
     return math.copysign(math.floor(abs(float(x)) + 0.5), x)
 
 
-def crop_axis(a, b, length, n, nearest=False, mended=True):
+def crop_axis(a, b, length, n, nearest=False):
     real, last = type(a), type(a)(length - 1)
     cells = []
     for i in range(n):
         p = real(0.5) * (a + b) * last
         if n > 1:
             p = a * last + real(i) * (((b - a) * last) / real(n - 1))
-        if mended:
-            p = np.clip(p, min(a * last, b * last), max(a * last, b * last))
+        p = np.clip(p, min(a * last, b * last), max(a * last, b * last))
+        slack = min(2.0 ** (-21 if real is np.float32 else -50) * (abs(a) + abs(b)) * last, 1 / 64)
+        if max(-p, p - last) <= slack:
+            p = np.clip(p, 0, last)
         cells.append([_blend(_round(p) if nearest else p, length)] if 0 <= p <= last else [])
     return cells
 
@@ -41,10 +43,10 @@ def crop_axis(a, b, length, n, nearest=False, mended=True):
 def legacy_align_axis(a, b, length, n, centres):
     real, last = type(a), type(a)(max(length - 1, 1))
     if not centres:
-        return crop_axis(a / last, b / last, length, n, mended=False)
+        return crop_axis(a / last, b / last, length, n)
     spacing = (b - a) / real(n)
     first = ((a + spacing / real(2)) - real(0.5)) / last
-    return crop_axis(first, first + (spacing * real(n - 1)) / last, length, n, mended=False)
+    return crop_axis(first, first + (spacing * real(n - 1)) / last, length, n)
 
 
 def _bin_positions(start, extent, n, ratio):

@@ -79,10 +79,17 @@ def test_a_docstring_explains_every_argument_and_its_example_runs(public):
     )
     if isinstance(public, type) and issubclass(public, torch.nn.Module):
         names += inspect.signature(public.forward).parameters
-    assert [name for name in names if name != "self" and f" {name}: " not in public.__doc__] == []
+    text = public.__doc__
+    if function := re.search(r"`roi_ops\.(\w+)` explains", text):  # a module points to its function
+        text += getattr(roi_ops, function[1]).__doc__
+        renamed = {"rois", "box_ind", "crop_depth", "crop_height", "crop_width"}
+        names = [name for name in names if name not in renamed]
+    assert [name for name in names if name != "self" and f" {name}: " not in text] == []
     known = {**vars(roi_ops), "torch": torch, "numpy": np}
     example = doctest.DocTestParser().get_doctest(public.__doc__, known, public.__name__, None, 0)
-    assert doctest.DocTestRunner().run(example).failed == 0
+    failed, attempted = doctest.DocTestRunner().run(example)
+    is_an_op = inspect.isfunction(public) and public.__module__ == "roi_ops"
+    assert failed == 0 and (attempted > 0 or not is_an_op)
 
 
 @pytest.mark.slow

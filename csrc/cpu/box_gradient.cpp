@@ -20,10 +20,11 @@ void for_each_layer(const Problem& problem, const Box& box, Visit visit) {
 }
 
 template <class P>
-void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Threads threads,
+void box_gradient_as(const Boxes& boxes, const InstructionSet& kernels, Threads threads,
                      void* result) {
   using W = Slopes<P>;
-  const Plan<W> plan(problem, threads);
+  const Problem& problem = boxes.problem;
+  const Plan<W> plan(boxes, threads);
   const Toolkit<P> toolkit(problem, kernels);
   std::vector<double> sums(6 * problem.crops.count);
   threads = threads_for(threads, plan.work());
@@ -67,7 +68,7 @@ void box_gradient_as(const Problem& problem, const InstructionSet& kernels, Thre
 void box_gradient(const Problem& problem, const InstructionSet& kernels, Threads threads,
                   void* result) {
   const auto run = sums_in_double(problem) ? box_gradient_as<double> : box_gradient_as<float>;
-  run(problem, kernels, threads, result);
+  run(Boxes(problem), kernels, threads, result);
 }
 
 }  // namespace roi_ops::cpu

@@ -16,6 +16,7 @@ struct QuadLine;
 namespace roi_ops::cpu {
 
 constexpr int kLevelBits = 6;
+constexpr int kMostPhotoChannels = 4;
 
 // A vector holds this many values: neighbours in a line, or one from each line of a band.
 constexpr int kBand = 16;

@@ -1,7 +1,8 @@
 // The forward pass: it shares the boxes among threads, and chooses a path for each.
 //
 // The usual path is here. It sums a tile of cells and channels that fits the first-level cache,
-// with the channels in the lanes of a vector, and converts the tile as it stores it.
+// with the channels in the lanes of a vector, and finishes the tile as it stores it.
+#include "cpu/direct.h"
 #include "cpu/paths/line_forward.h"
 #include "cpu/paths/long_sums.h"
 #include "cpu/paths/streamer.h"
@@ -20,11 +21,12 @@ class Forward {
       : problem_(problem),
         toolkit_(toolkit),
         sweeper_(problem, plan, toolkit),
-        lines_(problem, toolkit),
-        long_sums_(problem, toolkit),
-        warps_(problem, toolkit),
-        streamer_(problem, toolkit),
-        is_warp_(is_warp(problem)) {}
+        finisher_(problem, toolkit),
+        lines_(problem, toolkit, finisher_),
+        long_sums_(problem, toolkit, finisher_),
+        warps_(problem, toolkit, finisher_),
+        streamer_(problem, toolkit) {}
+  Forward(const Forward&) = delete;  // its members refer to each other
 
   void run(const Sweep<P>& sweep) {
     const auto visit = [this](const auto& step) { write_tile(step); };
@@ -32,7 +34,8 @@ class Forward {
     for (const Box* box : sweep.boxes) {
       if (is_long_sum(problem_, box->footprint)) {
         long_sums_.write(sweep, *box, sweeper_.taps(*box));
-      } else if (is_warp_ && !box->footprint.is_long) {
+      } else if (is_warp(problem_, problem_.levels[box->place.level].map) &&
+                 !box->footprint.is_long) {
         warps_.write(sweep, *box);
       } else if (!sweep.shares_ring) {
         const BoxTaps<P> taps = sweeper_.taps(*box);
@@ -44,8 +47,7 @@ class Forward {
 
   void fill_idle(const Box& box) const {
     const Array& crops = problem_.crops;
-    fill(toolkit_.crops, empty_value<P>(problem_, box.place.state),
-         View::of_entry(crops, box.number), whole(crops));
+    finisher_.write_empty(box, whole(crops), /*first=*/0, crops.channels);
     for (const Array& winners : problem_.winners) {
       if (!winners.data) continue;
       fill(toolkit_.scratch, P(-1), View::of_entry(winners, box.number), whole(crops));
@@ -69,7 +71,7 @@ class Forward {
       kernels.maximum(source, taps, cells, candidates_of(problem_), tile,
                       locates ? tile + size : nullptr);
     }
-    convert_tile(problem_, tile, size);
+    finisher_.finish_tile(box, tile, cells, slice.first, slice.channels);
     if (streams) {
       streamer_.store(tile, out);
     } else {
@@ -102,21 +104,20 @@ class Forward {
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
   Sweeper<P> sweeper_;
+  Finisher<P> finisher_;
   LineForward<P> lines_;
   LongSums<P> long_sums_;
   WarpForward<P> warps_;
   Streamer<P> streamer_;
-  const bool is_warp_;
   Scratch<P> tile_;
 };
 
 template <class P>
 void run_plan(const Problem& problem, const Plan<P>& plan, const InstructionSet& kernels,
               Threads threads) {
-  if (problem.crops.channels == 0) return;
   const Toolkit<P> toolkit(problem, kernels);
   threads = threads_for(threads, plan.work() + element_count(problem.crops));
-  const bool by_rows = has_few_channels(problem) || is_warp(problem);
+  const bool by_rows = has_few_channels(problem) || has_quads_of_few_channels(problem);
   SweepRules rules{};
   rules.may_share_ring = !by_rows;
   rules.may_split_a_box = true;
@@ -134,9 +135,10 @@ void run_plan(const Problem& problem, const Plan<P>& plan, const InstructionSet&
 
 // In as many rounds as it takes to keep every box's taps.
 template <class P>
-void forward_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
+void forward_as(const Boxes& boxes, const InstructionSet& kernels, Threads threads) {
+  const Problem& problem = boxes.problem;
   for (int64_t done = 0; done < problem.crops.count;) {
-    const Plan<P> plan(problem, threads, done, /*may_stop=*/true);
+    const Plan<P> plan(boxes, threads, done, /*may_stop=*/true);
     run_plan(problem, plan, kernels, threads);
     done += plan.size();
   }
@@ -145,7 +147,11 @@ void forward_as(const Problem& problem, const InstructionSet& kernels, Threads t
 }  // namespace
 
 void forward(const Problem& problem, const InstructionSet& kernels, Threads threads) {
-  (sums_in_double(problem) ? forward_as<double> : forward_as<float>)(problem, kernels, threads);
+  Boxes boxes(problem);
+  if (problem.crops.channels == 0) return;
+  if (has(problem, kPhotos) && write_directly(boxes, kernels, threads) == problem.crops.count)
+    return;
+  (sums_in_double(problem) ? forward_as<double> : forward_as<float>)(boxes, kernels, threads);
 }
 
 }  // namespace roi_ops::cpu

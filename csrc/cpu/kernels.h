@@ -128,7 +128,8 @@ struct Warp {
   Filter filter;
   int map_height, map_width;
   P weight;
-  bool adds;  // to what the lines hold
+  bool adds;   // to what the lines hold
+  P* missing;  // if not null, each point adds the share of its weight that falls on no pixel
 };
 
 // Kernels for tensors of one dtype. P is the type of the sums.
@@ -136,7 +137,8 @@ template <class P>
 struct TensorKernels {
   void (*load_tile)(const Strip& from, P* tile, int pitch);
   void (*store_tile)(const P* tile, int pitch, const Strip& to);
-  void (*store_line)(const P* line, const Strip& to);  // line is [pixels] of one channel
+  void (*load_line)(const Strip& from, P* line);  // line is [pixels] of one channel
+  void (*store_line)(const P* line, const Strip& to);
   void (*fill)(P value, const Strip& to);
 
   void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile, Destination);
@@ -151,14 +153,14 @@ struct TensorKernels {
   // The vertical half of a sum: one line for each row of `area`, over its source columns.
   void (*blend_rows)(const Source&, const Runs<P>& rows, const Rect& area, P* lines,
                      int64_t line_pitch, int64_t bytes_ahead);
-  // Writes a line for each channel, and returns whether it is free of NaN. Points near the border
-  // get NaN, as do those beside a NaN that they do not weigh.
+  // Writes a line for each channel, and returns whether it is free of NaN. A point beside a NaN
+  // that it does not weigh gets NaN too.
   bool (*warp)(const Source&, const Warp<P>&, P* lines, int64_t line_pitch);
 };
 
 template <class P>
 struct Kernels {
-  TensorKernels<P> of[7];  // by Dtype; only those whose sums are P
+  TensorKernels<P> of[8];  // by Dtype; only those whose sums are P
 
   void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
   void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);
@@ -172,6 +174,10 @@ struct Kernels {
   // window is as wide as the map.
   void (*spread_warp)(const P* values, const Warp<P>&, const Sink<P>&);
   void (*add_line)(const P* line, P weight, int64_t count, P* sums);
+  // value * factor + offset, where each of a tile's `pitch` lanes has its own two.
+  void (*scale)(P* tile, int64_t size, int pitch, const P* factors, const P* offsets);
+  // The offset of each point's nearest pixel, or -1 for none. It writes whole blocks.
+  void (*locate)(const Source&, const Warp<P>&, int32_t* offsets);
 };
 
 struct InstructionSet {

@@ -78,7 +78,7 @@ class Spreader {
   void add(const WindowVisit<P>& visit, bool by_lines) {
     if (!has(problem_, kSeparable)) {
       if (!by_lines) return tiles_.add_points(visit);
-      return spread_quad(problem_, toolkit_, visit.box.number, visit.slice, visit.sink);
+      return spread_quad(problem_, toolkit_, visit.box, visit.slice, visit.sink);
     }
     const BoxTaps<P> taps = plan_.taps(visit.box, visit.slice.cells, visit.sink.window, spare_);
     if (by_lines) return lines_.add(visit, taps);
@@ -108,8 +108,9 @@ class Spreader {
 };
 
 template <class P>
-void spread_as(const Problem& problem, const InstructionSet& kernels, Threads threads) {
-  const Plan<P> plan(problem, threads);
+void spread_as(const Boxes& boxes, const InstructionSet& kernels, Threads threads) {
+  const Problem& problem = boxes.problem;
+  const Plan<P> plan(boxes, threads);
   const Toolkit<P> toolkit(problem, kernels);
   double work = plan.work();
   for (int level = 0; level < problem.level_count; ++level)
@@ -117,13 +118,15 @@ void spread_as(const Problem& problem, const InstructionSet& kernels, Threads th
   threads = threads_for(threads, work);
 
   std::vector<Windows<P>> windows;  // of each level
+  std::vector<int64_t> firsts;      // the number of its first one, among all
   int64_t total = 0;
-  for (int level = 0; level < problem.level_count; ++level)
+  for (int level = 0; level < problem.level_count; ++level) {
+    firsts.push_back(total);
     total += windows.emplace_back(problem, problem.levels[level].map, threads.count).count();
+  }
   const auto write = [&](Spreader<P>& spreader, int64_t number) {
-    int level = 0;
-    for (; number >= windows[level].count(); ++level) number -= windows[level].count();
-    spreader.write(level, windows[level], number);
+    const auto level = std::upper_bound(firsts.begin(), firsts.end(), number) - firsts.begin() - 1;
+    spreader.write(static_cast<int>(level), windows[level], number - firsts[level]);
   };
 
   // Threads claim neighbouring windows together, or they would queue on the same fresh pages.
@@ -140,7 +143,8 @@ void spread_as(const Problem& problem, const InstructionSet& kernels, Threads th
 }  // namespace
 
 void spread(const Problem& problem, const InstructionSet& kernels, Threads threads) {
-  (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(problem, kernels, threads);
+  (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(Boxes(problem), kernels,
+                                                                   threads);
 }
 
 }  // namespace roi_ops::cpu

@@ -1,6 +1,8 @@
 // How a thread finds its box, its pixels and its elements.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/launch.h"
 #include "geometry/box.h"
 #include "geometry/winners.h"
@@ -74,6 +76,14 @@ struct Divisor {
     const int remainder = n - quotient * divisor;
     n = quotient;
     return remainder;
+  }
+
+  struct Parts {
+    int quotient, remainder;
+  };
+  ROI_DEVICE Parts split(int n) const {
+    const int remainder = take(n);
+    return {n, remainder};
   }
 };
 

@@ -12,6 +12,7 @@ struct BoxGradientKernel {
   static constexpr int kThreads = 256, kResident = 1;
 
   struct Shared {
+    Placement place;  // read once, since the boxes may change meanwhile
     Axis<Dual<P>> axes[3];
     P slopes[kThreads][6];
   };
@@ -21,7 +22,9 @@ struct BoxGradientKernel {
 
   ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t box) const {
     const int thread = thread_index();
-    const Placement place = checked_place<P>(problem, box);
+    if (thread == 0) shared.place = checked_place<P>(problem, box);
+    __syncthreads();
+    const Placement place = shared.place;
     if (thread < 3) shared.axes[thread] = box_axis<Dual<P>>(problem, box, place.level, thread);
     __syncthreads();
 
@@ -60,8 +63,10 @@ struct BoxGradientKernel {
           P dot = 0;
           for (int64_t c = group; c < crops.channels; c += groups) {
             const P gradient = load_float<P>(crops, channel_offset(crops, box, c) + element);
+            P value;
             with_element<P>(map, channel_offset(map, place.image, c) + pixel,
-                            [&](const auto* from) { dot = fma(gradient, P(widen(*from)), dot); });
+                            [&](const auto* from) { value = widen(*from); });
+            dot = fma(gradient, map.dtype == Dtype::Bool ? P(value != 0) : value, dot);
           }
           add_ends(depth, dot * height.value * width.value, slopes + 2 * kDepth);
           add_ends(height, dot * depth.value * width.value, slopes + 2 * kHeight);

@@ -27,6 +27,7 @@ struct CellKernel {
   ROI_DEVICE void run(const Problem& problem, Shared& memory, int64_t job) const {
     const Tile<P, kind> tile{problem, tiling, memory};
     tile.start(job, Read::kLanes);
+    tile.find_missing_shares();
     const bool kept = tile.is_live() && tile.has_all_taps(), few = memory.most_taps[kWidth] <= 2;
     if constexpr (kind == Kind::Separable && !Read::kIsWide) {
       const bool planar = problem.dims == 2 && problem.mode == Mode::Sum;
@@ -50,7 +51,7 @@ struct CellKernel {
   ROI_DEVICE void write_column(const Tile<P, kind>& tile) const {
     int step = kThreads;
     tiling.side[kWidth].take(step);
-    const Item item = tile.template item_at<Read::kLanes>(thread_index(), /*group=*/0);
+    Item item = tile.template item_at<Read::kLanes>(thread_index(), /*group=*/0);
     if (item.local[kDepth] > 0 || item.local[kHeight] >= step || item.lanes <= 0) return;
     const Array &map = tile.map(), &crops = tile.problem.crops;
     const Read read(tile, item);
@@ -66,7 +67,7 @@ struct CellKernel {
     const int end = min(tile.side(kHeight), crops.side[kHeight] - tile.memory.origin[kHeight]);
     with_element<P>(crops, tile.offset_in(crops, item), [&](auto* to) {
       ROI_KEEP_ROLLED
-      for (int row = item.local[kHeight]; row < end; row += step) {
+      for (int& row = item.local[kHeight]; row < end; row += step) {
         const TileTaps<P> rows = tile.taps(kHeight, row);
         const bool weighs = rows.count > 0 && columns.count > 0;
         Sums sums{};
@@ -79,7 +80,7 @@ struct CellKernel {
           sums.add(blend(values), top.weight);
           if (rows.count > 1) sums.add(blend(values + 2), bottom.weight);
         }
-        store_lanes(to, crops.channel_stride, item.lanes, finished(tile, sums, weighs));
+        store_lanes(to, crops.channel_stride, item.lanes, finished(tile, item, sums, weighs));
         to += step * crops.stride[kHeight];
       }
     });
@@ -116,13 +117,17 @@ void forward(const Problem& problem, Stream stream) {
   with_map_type(problem, [&](auto element) {
     using T = decltype(element);
     if (!has(problem, kSeparable)) return launch_cells<Reader<T, 4>, Kind::Points>(problem, stream);
-    if (maps_have_vectors(problem, WideReader<T>::kLanes))
-      return launch_cells<WideReader<T>>(problem, stream);
-    if (problem.crops.channels <= 2 || problem.mode == Mode::PositionSensitive)
-      return launch_cells<Reader<T, 1>>(problem, stream);
-    if (problem.crops.channels >= 4 && !channels_adjacent(problem.levels[0].map))
-      return forward_by_lines(problem, stream);
-    launch_cells<Reader<T, 4>>(problem, stream);
+    // Masks rarely have many channels, so they are not worth compiling those kernels for.
+    if constexpr (!std::is_same_v<T, Bool>) {
+      if (maps_have_vectors(problem, WideReader<T>::kLanes))
+        return launch_cells<WideReader<T>>(problem, stream);
+      const bool shares_taps = problem.mode != Mode::PositionSensitive;
+      if (shares_taps && problem.crops.channels >= 4 && !channels_adjacent(problem.levels[0].map))
+        return forward_by_lines(problem, stream);
+      if (shares_taps && problem.crops.channels >= 3)
+        return launch_cells<Reader<T, 4>>(problem, stream);
+    }
+    launch_cells<Reader<T, 1>>(problem, stream);
   });
 }
 

@@ -18,10 +18,8 @@ struct LineKernel {
   using OwnTile = Tile<P, Kind::Separable>;
   static constexpr int kLanes = Read::kLanes, kSlots = 512, kBatch = 4;
   static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident = resident_blocks(sizeof(T) == 8   ? 128
-                                                   : sizeof(T) == 4 ? 72
-                                                                    : 80,
-                                                   kThreads);
+  static constexpr int kRegisters = sizeof(T) == 8 ? 128 : sizeof(T) == 4 ? 72 : 80;
+  static constexpr int kResident = resident_blocks(kRegisters, kThreads);
 
   struct Shared {
     TileMemory<P> tile;
@@ -43,14 +41,12 @@ struct LineKernel {
   ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t job) const {
     const OwnTile tile{problem, tiling, shared.tile};
     tile.start(job, kLanes);
+    tile.find_missing_shares();
     const int span = tile.memory.spans[kWidth].end - tile.memory.spans[kWidth].begin;
-    const int most = tile.memory.most_taps[kWidth], width = min(span, most * tile.side(kWidth));
-    if (most == 0 || width > kSlots || !tile.has_all_taps()) {
-      return tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
-        const Sums sums = most ? sum_walked_taps(tile, item, Read(tile, item)) : Sums{};
-        store_item(tile, item, sums, most > 0);
-      });
-    }
+    const int taps_in_a_line = tile.memory.most_taps[kWidth] * tile.side(kWidth);
+    const int width = min(span, taps_in_a_line);
+    if (taps_in_a_line == 0 || width > kSlots || !tile.has_all_taps())
+      return write_cell_by_cell(tile);
     Round round{};
     round.dense = width == span;
     round.width = Divisor::of(width);
@@ -67,8 +63,7 @@ struct LineKernel {
         __syncthreads();
         ROI_KEEP_ROLLED
         for (int n = thread_index(); n < teams * tiling.cells.divisor; n += kThreads) {
-          int team = n;
-          const int cell = tiling.cells.take(team);
+          const auto [team, cell] = tiling.cells.split(n);
           if (cell < round.rows * tile.side(kWidth))
             blend_columns(tile, round, cell, team, shared.slots);
         }
@@ -76,19 +71,29 @@ struct LineKernel {
     }
   }
 
+  // For a tile whose lines do not fit the slots, or that has no taps.
+  static ROI_DEVICE void write_cell_by_cell(const OwnTile& tile) {
+    const bool weighs = tile.memory.most_taps[kWidth] > 0;
+    tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
+      const Sums sums = weighs ? sum_walked_taps(tile, item, Read(tile, item)) : Sums{};
+      store_item(tile, item, sums, weighs);
+    });
+  }
+
+  // The column of the map that a place in a line holds, or -1 for none.
+  static ROI_DEVICE int column_at(const OwnTile& tile, const Round& round, int place) {
+    if (round.dense) return tile.memory.spans[kWidth].begin + place;
+    const int most = tile.memory.most_taps[kWidth], nth = place % most;
+    const TileTaps<P> of_cell = tile.taps(kWidth, place / most);
+    return nth < of_cell.count ? of_cell.taps[nth].pixel : -1;
+  }
+
   ROI_DEVICE void blend_rows(const OwnTile& tile, const Round& round, int slot, Sums* slots) const {
-    int x = round.width.take(slot);
-    if (round.dense) {
-      x += tile.memory.spans[kWidth].begin;
-    } else {
-      const int most = tile.memory.most_taps[kWidth];
-      const TileTaps<P> run = tile.taps(kWidth, x / most);
-      if (x % most >= run.count) return;
-      x = run.taps[x % most].pixel;
-    }
-    int slice = round.first_row + slot;
-    const TileTaps<P> run = tile.taps(kHeight, tiling.side[kHeight].take(slice));
-    const TileTaps<P> slices = tile.taps(kDepth, slice);
+    const auto [line, place] = round.width.split(slot);
+    const int x = column_at(tile, round, place);
+    if (x < 0) return;
+    const auto [slice, row] = tiling.side[kHeight].split(round.first_row + line);
+    const TileTaps<P> run = tile.taps(kHeight, row), slices = tile.taps(kDepth, slice);
     const Array& map = tile.map();
     const T* const column = static_cast<const T*>(map.data) + x * map.stride[kWidth] +
                             channel_offset(map, tile.memory.place.image,
@@ -147,14 +152,15 @@ struct LineKernel {
     Item item =
         tile.template item_at<kLanes>(round.first_row * tile.side(kWidth) + cell, /*group=*/0);
     if (item.lanes <= 0) return;
-    const int column = tiling.side[kWidth].take(cell);
+    const auto [row, column] = tiling.side[kWidth].split(cell);
     TileTaps<P> run = tile.taps(kWidth, column);
     if (tile.taps(kHeight, item.local[kHeight]).count == 0 ||
         tile.taps(kDepth, item.local[kDepth]).count == 0)
       run.count = 0;
-    int line =
-        (team * round.rows + cell) * round.width.divisor +
-        (round.dense ? -tile.memory.spans[kWidth].begin : column * tile.memory.most_taps[kWidth]);
+    // A dense line is indexed by the taps' pixels, and another by their order in the cell.
+    const int within_line =
+        round.dense ? -tile.memory.spans[kWidth].begin : column * tile.memory.most_taps[kWidth];
+    int line = (team * round.rows + row) * round.width.divisor + within_line;
     item.first = round.first_channel + team * kLanes;
     const Array& crops = tile.problem.crops;
     with_element<P>(crops, tile.offset_in(crops, item), [&](auto* to) {
@@ -166,7 +172,8 @@ struct LineKernel {
           const TileTap<P> tap = run.taps[i];
           sums.add(slots[line + (round.dense ? tap.pixel : i)], tap.weight);
         }
-        store_lanes(to, crops.channel_stride, rest, finished(tile, sums, run.count > 0));
+        store_lanes(to, crops.channel_stride, rest, finished(tile, item, sums, run.count > 0));
+        item.first += teams * kLanes;
         to += teams * kLanes * crops.channel_stride;
         line += teams * round.rows * round.width.divisor;
       }
@@ -178,11 +185,13 @@ struct LineKernel {
 
 void forward_by_lines(const Problem& problem, Stream stream) {
   with_map_type(problem, [&](auto element) {
-    using Kernel = LineKernel<decltype(element)>;
-    const Tiling tiling = plan_tiles(problem, {Kernel::kLanes});
-    const int rows = tiling.cells.divisor / tiling.side[kWidth].divisor;
-    launch(problem, Kernel{tiling, rows, std::max(kTileThreads / tiling.cells.divisor, 1)},
-           tiling.jobs, stream);
+    if constexpr (!std::is_same_v<decltype(element), Bool>) {
+      using Kernel = LineKernel<decltype(element)>;
+      const Tiling tiling = plan_tiles(problem, {Kernel::kLanes});
+      const int rows = tiling.cells.divisor / tiling.side[kWidth].divisor;
+      const int teams = std::max(kTileThreads / tiling.cells.divisor, 1);
+      launch(problem, Kernel{tiling, rows, teams}, tiling.jobs, stream);
+    }
   });
 }
 

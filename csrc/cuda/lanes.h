@@ -100,14 +100,31 @@ ROI_DEVICE typename Read::Sums sum_walked_taps(const Tile<P, kind>& tile, const 
   return sums;
 }
 
-// From sums to what the crops hold. A cell that `weighs` no pixel gets its own value.
+// From an item's sums to what the crops hold. A cell that `weighs` no pixel gets its own value.
 template <class P, Kind kind, int kLanes>
-ROI_DEVICE Lanes<P, kLanes> finished(const Tile<P, kind>& tile, Lanes<P, kLanes> sums,
-                                     bool weighs) {
-  if (!weighs || tile.problem.conversion != Conversion::None) {
-    const P empty = empty_value<P>(tile.problem, tile.memory.place.state);
+ROI_DEVICE Lanes<P, kLanes> finished(const Tile<P, kind>& tile, const Item& item,
+                                     Lanes<P, kLanes> sums, bool weighs) {
+  const Problem& problem = tile.problem;
+  const Finish& finish = problem.finish;
+  if (!weighs) {
+    const BoxState state = tile.memory.place.state;
+    const double empty = state == BoxState::NonFinite ? problem.invalid : problem.fill;
     ROI_UNROLL
-    for (P& value : sums.of) value = weighs ? converted(tile.problem, value) : empty;
+    for (P& value : sums.of) value = state == BoxState::Unused ? 0 : static_cast<P>(empty);
+    if (state == BoxState::NonFinite || (state == BoxState::Unused && !has(problem, kPhotos)))
+      return sums;
+  }
+  if ((kind == Kind::Separable || kind == Kind::Points) && finish.count > 0) {
+    const P missing = finish.fills ? tile.missing_share_of(item) : 0;
+    ROI_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const auto& own = finish.of<P>(tile.memory.first_channel + item.first + lane);
+      sums.of[lane] = fma(with_fill(sums.of[lane], own.fill, missing), own.factor, own.offset);
+    }
+  }
+  if (problem.conversion == Conversion::Threshold) {
+    ROI_UNROLL
+    for (P& value : sums.of) value = thresholded(value, static_cast<P>(problem.threshold));
   }
   return sums;
 }
@@ -129,7 +146,7 @@ template <class P, Kind kind, int kLanes>
 ROI_DEVICE void store_item(const Tile<P, kind>& tile, const Item& item, Lanes<P, kLanes> sums,
                            bool weighs, bool as_vector = false) {
   const Array& crops = tile.problem.crops;
-  sums = finished(tile, sums, weighs);
+  sums = finished(tile, item, sums, weighs);
   with_element<P>(crops, tile.offset_in(crops, item), [&](auto* to) {
     store_lanes(to, crops.channel_stride, item.lanes, sums, as_vector);
   });
@@ -145,6 +162,7 @@ void with_map_type(const Problem& problem, Visit visit) {
     case Dtype::BFloat16: return visit(BFloat16{});
     case Dtype::Int16: return visit(int16_t{});
     case Dtype::UInt16: return visit(uint16_t{});
+    case Dtype::Bool: return visit(Bool{});
     default: return visit(uint8_t{});
   }
 }

@@ -35,6 +35,7 @@ struct TileMemory {
   Axis<P> axes[3];
   PointBox<P> points;
   int tap_counts[3 * kTileSide];  // the cells of each axis in turn
+  P missing[3 * kTileSide];       // likewise, if a photo has a fill
   TileTap<P> taps[kTileTaps];
 };
 
@@ -58,6 +59,27 @@ struct Tile {
     __syncthreads();
   }
 
+  // After `start`, in a forward pass. It ends with a barrier, if it does anything.
+  ROI_DEVICE void find_missing_shares() const {
+    if (kind != Kind::Separable || !problem.finish.fills) return;
+    with_own_cell([&](int axis, int local) {
+      memory.missing[thread_index()] =
+          is_live() ? missing_share(memory.axes[axis], memory.origin[axis] + local) : 1;
+    });
+    __syncthreads();
+  }
+
+  // The share of an item's weight that falls on no pixel.
+  ROI_DEVICE P missing_share_of(const Item& item) const {
+    if constexpr (kind == Kind::Points) {
+      return is_live() ? missing_share(memory.points.quad, item.cell[kHeight], item.cell[kWidth])
+                       : 1;
+    } else {
+      const auto on = [&](int axis) { return memory.missing[number_of(axis, item.local[axis])]; };
+      return missing_on_either(missing_on_either(on(kDepth), on(kHeight)), on(kWidth));
+    }
+  }
+
   ROI_DEVICE const Array& map() const { return problem.levels[memory.place.level].map; }
   ROI_DEVICE bool is_live() const { return memory.place.state == BoxState::Live; }
   ROI_DEVICE int side(int axis) const { return tiling.side[axis].divisor; }
@@ -69,7 +91,7 @@ struct Tile {
   }
 
   ROI_DEVICE TileTaps<P> taps(int axis, int local) const {
-    const int number = local + (axis > kDepth ? side(kDepth) : 0) + (axis > kHeight ? side(1) : 0);
+    const int number = number_of(axis, local);
     return {memory.taps + number * tiling.tap_pitch, memory.tap_counts[number]};
   }
 
@@ -176,6 +198,20 @@ struct Tile {
   }
 
  private:
+  // Among the cells of each axis in turn.
+  ROI_DEVICE int number_of(int axis, int local) const {
+    return local + (axis > kDepth ? side(kDepth) : 0) + (axis > kHeight ? side(kHeight) : 0);
+  }
+
+  // Calls visit(axis, local) for the cell that has this thread's number, if there is one.
+  template <class Visit>
+  ROI_DEVICE void with_own_cell(Visit visit) const {
+    const int number = thread_index(), rows = side(kDepth), columns = rows + side(kHeight);
+    if (number >= columns + side(kWidth)) return;
+    const int axis = (number >= rows) + (number >= columns);
+    visit(axis, number - number_of(axis, 0));
+  }
+
   ROI_DEVICE void place_job(int64_t job, int job_channels) const {
     ROI_UNROLL
     for (int axis = kWidth; axis >= kDepth; --axis) {
@@ -190,21 +226,20 @@ struct Tile {
     const int64_t rest = problem.crops.channels - job * job_channels;
     memory.channels = rest < job_channels ? static_cast<int>(rest) : job_channels;
     memory.place = checked_place<P>(problem, box);
+    if (memory.place.state == BoxState::Elsewhere) memory.channels = 0;
   }
 
   // A thread for each cell of each axis.
   ROI_DEVICE void make_taps() const {
-    const int number = thread_index(), level = memory.place.level;
+    const int level = memory.place.level;
     if constexpr (kind == Kind::Points) {
-      if (number == 0) memory.points = point_box<P>(problem, memory.box, level);
+      if (thread_index() == 0) memory.points = point_box<P>(problem, memory.box, level);
     } else if constexpr (kind != Kind::Winners) {
-      const int rows = side(kDepth), columns = rows + side(kHeight);
-      if (number >= columns + side(kWidth)) return;
-      const int axis = (number >= rows) + (number >= columns);
-      const int local = number - (axis == kWidth ? columns : axis == kHeight ? rows : 0);
-      const Axis<P> geometry = box_axis<P>(problem, memory.box, level, axis);
-      if (local == 0) memory.axes[axis] = geometry;
-      if (kind != Kind::Max) keep_taps(geometry, axis, memory.origin[axis] + local);
+      with_own_cell([&](int axis, int local) {
+        const Axis<P> geometry = box_axis<P>(problem, memory.box, level, axis);
+        if (local == 0) memory.axes[axis] = geometry;
+        if (kind != Kind::Max) keep_taps(geometry, axis, memory.origin[axis] + local);
+      });
     }
   }
 

@@ -42,7 +42,7 @@ inline bool has_vectors(const Array& array, int lanes) {
 
 inline bool maps_have_vectors(const Problem& problem, int lanes) {
   return problem.mode != Mode::PositionSensitive &&
-         std::all_of(problem.levels, problem.levels + problem.level_count,
+         std::all_of(problem.levels.first, problem.levels.first + problem.level_count,
                      [&](const Level& level) { return has_vectors(level.map, lanes); });
 }
 

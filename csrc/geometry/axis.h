@@ -25,18 +25,21 @@ enum class Spacing : unsigned char {
 template <class N>
 struct Axis {
   Spacing spacing;
-  Filter filter;  // if Filtered
+  Filter filter;  // if Filtered or Pasted
   int length;     // of the map
   N start;
   N step;         // from cell to cell; if Pasted, the box's extent
   Real<N> limit;  // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
-  // Bins: in a cell, which may exceed every integer. Filtered: 1 / the filter's width, or for
-  // "nearest" the box's extent.
-  Real<N> samples;
+  union {
+    Real<N> samples;        // Bins: in a cell, which may exceed every integer
+    Real<N> slack;          // Even and Nearest: how far rounding may carry a sample off the map
+    Real<N> inverse_width;  // Filtered: of the filter
+    Real<N> extent;         // Filtered with "nearest", which has no width: of the box
+  };
   uint16_t first_cell, end_cell;  // Filtered: the others have no samples
 };
 
-// Without a filter or a limit, and with one sample in a cell.
+// Without a filter or a limit.
 template <class N>
 ROI_SHARED Axis<N> plain_axis(Spacing spacing, int length, N start, N step) {
   Axis<N> axis{};
@@ -44,7 +47,6 @@ ROI_SHARED Axis<N> plain_axis(Spacing spacing, int length, N start, N step) {
   axis.length = length;
   axis.start = start;
   axis.step = step;
-  axis.samples = 1;
   return axis;
 }
 
@@ -133,7 +135,9 @@ ROI_SHARED Sample<N> even_sample(const Axis<N>& axis, int cell) {
   P& p = Number<N>::value(position);
   const P step = value_of(axis.step);
   if ((step > 0 && p > axis.limit) || (step < 0 && p < axis.limit)) p = axis.limit;
-  if (!(p >= 0 && p <= static_cast<P>(axis.length - 1))) return outside<N>();
+  const P nearest = clamped<P>(p, 0, static_cast<P>(axis.length - 1));
+  if (!(fabs(p - nearest) <= axis.slack)) return outside<N>();
+  p = nearest;
   if (axis.spacing == Spacing::Even) return blend_at(position, axis.length, N(1));
   return on_pixel(static_cast<int>(round(p)), N(1));
 }
@@ -219,7 +223,8 @@ ROI_SHARED Sample<N> paste_sample(const Axis<N>& axis, int cell) {
   const P length = static_cast<P>(axis.length);
   const P along = (static_cast<P>(cell) + P(0.5) - value_of(axis.start)) / value_of(axis.step);
   const P p = along * length - P(0.5);
-  if (!(p > -1 && p < length)) return outside<N>();
+  const bool inside = axis.filter.within_box ? along >= 0 && along < 1 : p > -1 && p < length;
+  if (!inside) return outside<N>();
   return after_pixel(static_cast<int>(floor(p)), N(p - floor(p)), N(1));
 }
 
@@ -270,7 +275,7 @@ template <class N, class P = Real<N>>
 ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
   const uint32_t half_cells = 2 * (axis.end_cell - axis.first_cell);
   const uint32_t before_centre = 2 * (cell - axis.first_cell) + 1;
-  const P start = value_of(axis.start), extent = axis.samples;
+  const P start = value_of(axis.start), extent = axis.extent;
   const P whole_extent = fmin(floor(extent), P(1 << 24));
   // In two parts that fit 32 bits. A division in 64 would take a GPU too many registers.
   const uint32_t whole = static_cast<uint32_t>(whole_extent);
@@ -320,19 +325,30 @@ ROI_SHARED P filter_weight_of(const Axis<N>& axis, int cell, P pixel) {
   return filter_weight(axis.filter.interpolation, distance / width, P(kSoftCubic));
 }
 
+// The same over the pixels [from, to).
+template <class N, class P = Real<N>>
+ROI_SHARED P filter_sum_of(const Axis<N>& axis, int cell, P from, P to) {
+  return filter_sum(axis.filter.interpolation, filter_centre(axis, cell),
+                    filter_width(axis.filter, axis.step), axis.inverse_width, from, to);
+}
+
+template <class N, class P = Real<N>>
+ROI_SHARED FilterWindow<P> pixels_of_cell(const Axis<N>& axis, int cell) {
+  if (axis.filter.interpolation != Interpolation::Nearest) return filter_window(axis, cell);
+  const P only = pixel_at_centre(axis, cell);
+  return {only, only + 1};
+}
+
 template <class N, class P = Real<N>>
 ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   if (!has_extent(axis) || !used_cells(axis).holds(cell)) return {0, 0};
-  const Interpolation kind = axis.filter.interpolation;
-  const P centre = filter_centre(axis, cell), length = static_cast<P>(axis.length);
-  const P low = floor(value_of(axis.start)), width = filter_width(axis.filter, axis.step);
-  const bool nearest = kind == Interpolation::Nearest;
-  const P only = nearest ? pixel_at_centre(axis, cell) : 0;
-  const auto [from, to] = nearest ? FilterWindow<P>{only, only + 1} : filter_window(axis, cell);
+  const P length = static_cast<P>(axis.length);
+  const auto [from, to] = pixels_of_cell(axis, cell);
   const P least = axis.filter.border ? 1 : 0, first = clamped<P>(from, 0, length - least);
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
-  if (nearest || count <= least) return {first, count, /*weight=*/0};
-  const P sum = filter_sum(kind, centre, width, axis.samples, low, axis.limit);
+  if (axis.filter.interpolation == Interpolation::Nearest || count <= least)
+    return {first, count, /*weight=*/0};
+  const P sum = filter_sum_of(axis, cell, floor(value_of(axis.start)), axis.limit);
   return {first, sum > 0 ? count : 0, 1 / sum};
 }
 
@@ -340,17 +356,36 @@ template <class N, class P = Real<N>>
 ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, int nth) {
   const int pixel = static_cast<int>(run.first) + nth;
   if (run.weight == 0) return on_pixel(pixel, N(1));
-  const Interpolation kind = axis.filter.interpolation;
-  const P centre = filter_centre(axis, cell), at = static_cast<P>(pixel);
-  const P width = filter_width(axis.filter, axis.step);
+  const P at = static_cast<P>(pixel);
   // An edge pixel takes the weights of its copies.
   const bool is_first = pixel == 0, is_last = pixel == axis.length - 1;
-  const P weight =
-      axis.filter.border && (is_first || is_last)
-          ? filter_sum(kind, centre, width, axis.samples,
-                       is_first ? floor(value_of(axis.start)) : at, is_last ? axis.limit : at + 1)
-          : filter_weight_of(axis, cell, at);
+  const P weight = axis.filter.border && (is_first || is_last)
+                       ? filter_sum_of(axis, cell, is_first ? floor(value_of(axis.start)) : at,
+                                       is_last ? axis.limit : at + 1)
+                       : filter_weight_of(axis, cell, at);
   return on_pixel(pixel, N(weight * run.weight));
+}
+
+// The share of a cell's weight that falls on no pixel. It is exactly 0 if no tap lies off the map.
+template <class P>
+ROI_SHARED P missing_share(const Axis<P>& axis, int cell) {
+  if (axis.spacing != Spacing::Filtered) return 0;  // the depth of a 2-D photo
+  if (!has_extent(axis) || !used_cells(axis).holds(cell)) return 1;
+  if (axis.filter.border) return 0;
+  const P length = static_cast<P>(axis.length), low = floor(axis.start);
+  const auto [from, to] = pixels_of_cell(axis, cell);
+  if (to <= 0 || from >= length) return 1;
+  if (from >= 0 && to <= length) return 0;
+  P beyond = 0, all = 0, first = low;
+  ROI_KEEP_ROLLED
+  for (int part = 0; part < 3; ++part) {  // before the map, on it, and after it
+    const P end = part == 2 ? axis.limit : clamped<P>(part == 0 ? 0 : length, low, axis.limit);
+    const P sum = filter_sum_of(axis, cell, first, end);
+    beyond += part == 1 ? 0 : sum;
+    all += sum;
+    first = end;
+  }
+  return all > 0 ? beyond / all : 1;
 }
 
 template <class N, class P = Real<N>>

@@ -8,8 +8,9 @@
 
 namespace roi_ops {
 
-// Unused: its index is -1. Faulty: its index or level is a fraction, or out of range.
-enum class BoxState { Live, Unused, NonFinite, Faulty };
+// Unused: its index is -1. Faulty: its index or level is a fraction, or out of range. Elsewhere:
+// another launch, or another path, writes it.
+enum class BoxState { Live, Unused, NonFinite, Faulty, Elsewhere };
 
 struct Placement {
   BoxState state;
@@ -20,7 +21,12 @@ struct Placement {
 ROI_SHARED int coordinate_count(const Problem& problem) {
   const BoxForm form = problem.traits.form;
   if (form == BoxForm::Corners) return 8;
+  if (form == BoxForm::Matrix) return 6;
   return form == BoxForm::CentreSizeAngle ? 5 : 2 * problem.dims;
+}
+
+ROI_SHARED bool has_quads(const Problem& problem) {
+  return has(problem, kPhotos) && !has(problem, kSeparable);
 }
 
 // Which coordinate is an axis' first end; the second is `dims` further on.
@@ -68,19 +74,32 @@ ROI_SHARED int level_by_area(const Problem& problem, int64_t box) {
   return best;
 }
 
+template <class T>
+ROI_SHARED bool has_finite_coordinates(const Problem& problem, int64_t box) {
+  T zero = 0;  // or NaN
+  ROI_UNROLL
+  for (int which = 0; which < 8; ++which)
+    zero += which < coordinate_count(problem) ? 0 * coordinate<T>(problem, box, which) : 0;
+  return zero == 0;
+}
+
 template <class P>
 ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
   // Everything is read before anything is decided, so that a GPU waits for memory once.
-  P zero = 0;  // or NaN, after a coordinate that is not finite
-  ROI_UNROLL
-  for (int which = 0; which < 8; ++which)
-    zero += which < coordinate_count(problem) ? 0 * coordinate<P>(problem, box, which) : 0;
   const int64_t image = value_for(problem.indices, box), level = value_for(problem.box_levels, box);
-  if (image == -1) return {BoxState::Unused, 0, 0};
-  if (image < 0 || image >= problem.levels[0].map.count || level < 0 ||
-      level >= problem.level_count)
+  const bool is_finite = problem.traits.form == BoxForm::Matrix
+                             ? has_finite_coordinates<double>(problem, box)
+                             : has_finite_coordinates<P>(problem, box);
+  if (image != -1 &&
+      (image < 0 || image >= problem.batch_size || level < 0 || level >= problem.level_count))
     return {BoxState::Faulty, 0, 0};
-  if (zero != 0) return {BoxState::NonFinite, 0, 0};
+  // An unused box goes with the first image.
+  const int64_t in_list = (image == -1 ? 0 : image) - problem.first_image;
+  if (problem.is_image_list && (in_list < 0 || in_list >= problem.level_count))
+    return {BoxState::Elsewhere, 0, 0};
+  if (image == -1) return {BoxState::Unused, 0, 0};
+  if (!is_finite) return {BoxState::NonFinite, 0, 0};
+  if (problem.is_image_list) return {BoxState::Live, static_cast<int>(in_list), 0};
   const int chosen =
       problem.canonical_scale > 0 ? level_by_area<P>(problem, box) : static_cast<int>(level);
   return {BoxState::Live, chosen, image};
@@ -91,27 +110,38 @@ ROI_SHARED P thresholded(P sum, P threshold) {
   return sum >= threshold ? P(1) : P(0);
 }
 
-// From a cell's sum to what the crops hold.
+// Adds no `fill` where nothing is missing, since it may be huge or NaN.
 template <class P>
-ROI_SHARED P converted(const Problem& problem, P sum) {
-  if (problem.conversion == Conversion::None) return sum;
-  return thresholded(sum, static_cast<P>(problem.threshold));
+ROI_SHARED P with_fill(P sum, P fill, P missing) {
+  return sum + (missing != 0 ? fill * missing : 0);
 }
 
-// What the crops hold for a cell that weighs no pixel.
 template <class P>
-ROI_SHARED P empty_value(const Problem& problem, BoxState state) {
-  if (state == BoxState::Live) return converted(problem, static_cast<P>(problem.fill));
-  return state == BoxState::NonFinite ? static_cast<P>(problem.invalid) : 0;
+struct Ends {
+  P low, high;
+};
+
+// Of an upright box, before they are scaled.
+template <class P>
+ROI_SHARED Ends<P> ends_of_box(const Problem& problem, int64_t box, int level, int axis) {
+  const int first = first_end(problem, axis);
+  const P low = coordinate<P>(problem, box, first);
+  const P high = coordinate<P>(problem, box, first + problem.dims);
+  if (!problem.clip) return {low, high};
+  const P length = static_cast<P>(problem.levels[level].map.side[axis]);
+  return {clamped<P>(low, 0, length), clamped<P>(high, 0, length)};
 }
 
 // Along the height or the width of an upright box.
 template <class P>
-ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, int axis) {
+ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, int level, int axis) {
   if (problem.fit == Fit::Stretch) return {0, problem.crops.side[axis]};
-  const auto at = [&](int which) { return static_cast<float>(coordinate<P>(problem, box, which)); };
+  const auto side = [&](int along) {
+    const Ends<P> ends = ends_of_box<P>(problem, box, level, along);
+    return static_cast<float>(ends.high) - static_cast<float>(ends.low);
+  };
   const FittedCells used =
-      fitted_cells(problem.fit, at(3) - at(1), at(2) - at(0), problem.crops.side + kHeight);
+      fitted_cells(problem.fit, side(kHeight), side(kWidth), problem.crops.side + kHeight);
   return axis == kHeight ? used.rows : used.columns;
 }
 
@@ -120,13 +150,12 @@ template <class N>
 ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
   using P = Real<N>;
   if (axis < 3 - problem.dims) return plain_axis(Spacing::Even, /*length=*/1, N(0), N(0));
-  const int first = first_end(problem, axis);
   const P scale = static_cast<P>(problem.levels[level].scale[axis]);
-  return make_axis<N>(
-      problem.convention, Number<N>::low_end(coordinate<P>(problem, box, first)) * scale,
-      Number<N>::high_end(coordinate<P>(problem, box, first + problem.dims)) * scale,
-      problem.levels[level].map.side[axis], cells_of_box<P>(problem, box, axis),
-      problem.sampling_ratio, problem.filter);
+  const auto [low, high] = ends_of_box<P>(problem, box, level, axis);
+  return make_axis<N>(problem.convention, Number<N>::low_end(low) * scale,
+                      Number<N>::high_end(high) * scale, problem.levels[level].map.side[axis],
+                      cells_of_box<P>(problem, box, level, axis), problem.sampling_ratio,
+                      problem.filter);
 }
 
 // A box that is not separable. Engines know it by span_of, taps_per_cell and for_each_tap.
@@ -141,14 +170,21 @@ struct PointBox {
 
 template <class P>
 ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level) {
-  P values[8];
-  ROI_UNROLL
-  for (int which = 0; which < 8; ++which)
-    values[which] = which < coordinate_count(problem) ? coordinate<P>(problem, box, which) : 0;
   const Level& at = problem.levels[level];
   const int *lengths = at.map.side + kHeight, *cells = problem.crops.side + kHeight;
+  P values[8];
+  if (problem.traits.form == BoxForm::Matrix) {
+    double matrix[6];
+    ROI_UNROLL
+    for (int which = 0; which < 6; ++which) matrix[which] = coordinate<double>(problem, box, which);
+    corners_of_matrix(matrix, cells, values);
+  } else {
+    ROI_UNROLL
+    for (int which = 0; which < 8; ++which)
+      values[which] = which < coordinate_count(problem) ? coordinate<P>(problem, box, which) : 0;
+  }
   PointBox<P> points;
-  points.is_quad = problem.traits.form == BoxForm::Corners;
+  points.is_quad = has_quads(problem);
   if (points.is_quad) {
     const FittedCells used = fitted_cells_of_quad(problem.fit, values, cells);
     points.quad = make_quad(values, lengths, used, problem.sampling_ratio, problem.filter);

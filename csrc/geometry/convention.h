@@ -7,8 +7,7 @@ namespace roi_ops {
 enum class Convention {
   Crop,
   CropNearest,
-  LegacyCrop,
-  LegacyAlignCentres,
+  LegacyAlignCentres = 3,
   LegacyAlignCorners,
   Aligned,
   Unaligned,
@@ -22,14 +21,15 @@ enum class Convention {
   UnroundedPool,
   Resized,
   Quad,
+  Affine,
 };
 
 // How a cell's samples become its value.
 enum class Mode { Sum, Max, PositionSensitive };
 
 // A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height
-// degrees; or x y of four corners.
-enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle, Corners };
+// degrees; or x y of four corners; or the two rows of an affine matrix.
+enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle, Corners, Matrix };
 
 enum class Interpolation : unsigned char { Linear, Cubic, Nearest };
 
@@ -40,7 +40,8 @@ enum class Fit { Stretch, Centre, Corner };
 struct Filter {
   Interpolation interpolation;
   bool antialias;
-  bool border;  // beyond the map lie copies of its edge, not zeros
+  bool border;      // beyond the map lie copies of its edge, not zeros
+  bool within_box;  // a pasted mask ends at its box, and does not fade beyond it
 };
 
 enum Trait : unsigned {
@@ -54,7 +55,7 @@ enum Trait : unsigned {
   kFills = 128,       // a cell that weighs no pixel holds the caller's value, not 0
   kNanBoxes = 256,    // a box with a non-finite coordinate holds NaN, not 0
   kOnePixel = 512,    // a cell is a copy of one pixel
-  kPhotos = 1024,     // it has a Filter and a Fit
+  kPhotos = 1024,     // it has a Filter, a Fit and a Finish
 };
 
 struct Traits {
@@ -71,7 +72,6 @@ constexpr Traits traits_of(Convention convention) {
   switch (convention) {
     case C::Crop: return {kYx, kUsual | kFills | kVolumes | kBoxGradient};
     case C::CropNearest: return {kYx, kUsual | kFills | kVolumes | kWholePixels | kOnePixel};
-    case C::LegacyCrop: return {kYx, kUsual | kFills};
     case C::LegacyAlignCentres: return {kXy, kUsual | kFills};
     case C::LegacyAlignCorners: return {kXy, kUsual | kFills};
     case C::Aligned: return {kXy, kAligns | kPositionSensitive};
@@ -86,6 +86,7 @@ constexpr Traits traits_of(Convention convention) {
     case C::UnroundedPool: return {kXy, kPools | kMax};
     case C::Resized: return {kXy, kUsual | kWholePixels | kVolumes | kPhotos};
     case C::Quad: return {BoxForm::Corners, kSum | kNanBoxes | kPhotos};
+    case C::Affine: return {BoxForm::Matrix, kSum | kNanBoxes | kPhotos};
   }
   return {};
 }

@@ -13,6 +13,12 @@ ROI_SHARED P clamped(P x, P low, P high) {
   return x > low ? (x < high ? x : high) : low;
 }
 
+// From the shares of weight that miss the map on two axes. It keeps an exact 0 or 1.
+template <class P>
+ROI_SHARED P missing_on_either(P one, P other) {
+  return 1 - (1 - one) * (1 - other);
+}
+
 // Keys' parameter: Pillow's, and that of OpenCV and grid_sample.
 constexpr double kSoftCubic = -0.5, kSharpCubic = -0.75;
 

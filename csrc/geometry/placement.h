@@ -9,22 +9,16 @@
 
 namespace roi_ops {
 
-// From end to end, in coordinates normalised to the map. Rounding may carry a sample past the end.
+// From end to end, in coordinates normalised to the map.
 template <class N, class P = Real<N>>
-ROI_SHARED Axis<N> legacy_crop_axis(N a, N b, int length, int cells) {
+ROI_SHARED Axis<N> crop_axis(N a, N b, int length, int cells, Spacing spacing) {
   const P last = static_cast<P>(length - 1);
   const N start = cells > 1 ? a * last : (a + b) * P(0.5) * last;
   const N step = cells > 1 ? (b - a) * last / static_cast<P>(cells - 1) : N(0);
-  Axis<N> axis = plain_axis(Spacing::Even, length, start, step);
-  axis.limit = value_of(step) < 0 ? -P(kInfinity) : P(kInfinity);
-  return axis;
-}
-
-template <class N>
-ROI_SHARED Axis<N> crop_axis(N a, N b, int length, int cells, Spacing spacing) {
-  Axis<N> axis = legacy_crop_axis(a, b, length, cells);
-  axis.spacing = spacing;
-  axis.limit = value_of(b) * static_cast<Real<N>>(length - 1);
+  Axis<N> axis = plain_axis(spacing, length, start, step);
+  axis.limit = value_of(b) * last;
+  const P size = (fabs(value_of(a)) + fabs(value_of(b))) * last;
+  axis.slack = fmin(size * (4 * kEpsilon<P>), P(1) / 64);
   return axis;
 }
 
@@ -34,7 +28,7 @@ ROI_SHARED Axis<N> legacy_align_axis(N a, N b, int length, int cells, bool centr
   const N bin = (b - a) / static_cast<P>(cells);
   const N first = (centres ? a + bin * P(0.5) - N(P(0.5)) : a) / last;
   const N end = centres ? first + bin * static_cast<P>(cells - 1) / last : b / last;
-  return legacy_crop_axis(first, end, length, cells);
+  return crop_axis(first, end, length, cells, Spacing::Even);
 }
 
 template <class N, class P = Real<N>>
@@ -72,6 +66,13 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
   return plain_axis(Spacing::Extrapolated, length, a, step);
 }
 
+template <class N>
+ROI_SHARED Axis<N> paste_axis(N a, N b, int length, Filter filter) {
+  Axis<N> axis = plain_axis(Spacing::Pasted, length, a, b - a);
+  axis.filter = filter;
+  return axis;
+}
+
 // Pixel j covers [j, j + 1), and only those that the box overlaps count.
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) {
@@ -81,8 +82,11 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) 
   axis.first_cell = static_cast<uint16_t>(used.begin);
   axis.end_cell = static_cast<uint16_t>(used.end);
   axis.limit = ceil(value_of(b));
-  const bool is_nearest = filter.interpolation == Interpolation::Nearest;
-  axis.samples = is_nearest ? value_of(b - a) : 1 / filter_width(filter, axis.step);
+  if (filter.interpolation == Interpolation::Nearest) {
+    axis.extent = value_of(b - a);
+  } else {
+    axis.inverse_width = 1 / filter_width(filter, axis.step);
+  }
   return axis;
 }
 
@@ -95,7 +99,6 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, Span u
   switch (convention) {
     case C::Crop: return crop_axis(a, b, length, cells, Spacing::Even);
     case C::CropNearest: return crop_axis(a, b, length, cells, Spacing::Nearest);
-    case C::LegacyCrop: return legacy_crop_axis(a, b, length, cells);
     case C::LegacyAlignCentres: return legacy_align_axis(a, b, length, cells, /*centres=*/true);
     case C::LegacyAlignCorners: return legacy_align_axis(a, b, length, cells, /*centres=*/false);
     case C::Aligned: return align_axis(a, b, length, cells, ratio, /*aligned=*/true);
@@ -103,12 +106,13 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, Span u
     case C::Pool: return pool_axis(a, b, length, cells, /*inclusive=*/1);
     case C::PositionSensitivePool: return pool_axis(a, b, length, cells, /*inclusive=*/0);
     case C::FasterRcnn: return faster_rcnn_axis(a, b, length, cells);
-    case C::Paste: return plain_axis(Spacing::Pasted, length, a, b - a);
+    case C::Paste: return paste_axis(a, b, length, filter);
     case C::Precise:
       return plain_axis(Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells));
     case C::SizedBin: return bins(a, b, length, cells, ratio);
     case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
     case C::Resized: return resized_axis(a, b, length, used, filter);
+    case C::Affine:
     case C::Quad:
     case C::Rotated: break;  // not separable
   }

@@ -41,8 +41,42 @@ ROI_SHARED P origin_of(const P* corners, Interpolation kind) {
   if (kind != Interpolation::Nearest) return first - P(0.5);
   const P extent =
       fmax(fmax(fabs(corners[2] - first), fabs(corners[4] - first)), fabs(corners[6] - first));
-  const P epsilon = sizeof(P) == sizeof(float) ? P(kFloatEpsilon) : P(kDoubleEpsilon);
-  return first + fmin((4 * extent + fabs(first)) * epsilon, P(0.25));
+  return first + fmin((4 * extent + fabs(first)) * kEpsilon<P>, P(0.25));
+}
+
+// Whether, on one axis and but for rounding, the centre of every cell is that of a pixel. `corners`
+// are two apart.
+template <class P>
+ROI_SHARED bool lands_on_pixels(const P* corners, FittedCells used) {
+  const P rows = static_cast<P>(used.rows.end - used.rows.begin);
+  const P columns = static_cast<P>(used.columns.end - used.columns.begin);
+  const P across = rint((corners[2] - corners[0]) / columns);
+  const P down = rint((corners[6] - corners[0]) / rows);
+  const P to_first_pixel = (across + down - 1) * P(0.5);
+  const P origin = rint(corners[0] + to_first_pixel) - to_first_pixel;
+  P error = 0, largest = 0;
+  ROI_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    const P exact = origin + (k == 1 || k == 2 ? across * columns : 0) + (k >= 2 ? down * rows : 0);
+    error += fabs(corners[2 * k] - exact);
+    largest = fmax(largest, fabs(corners[2 * k]));
+  }
+  return error <= fmin(largest * (4 * kEpsilon<P>), P(1) / 64);
+}
+
+// Where the corners of a crop come from, if `matrix` takes the image to it. As in OpenCV, pixel j
+// lies at j there. A singular matrix gives a quad without area.
+template <class P>
+ROI_SHARED void corners_of_matrix(const double* matrix, const int* cells, P* points) {
+  const double a = matrix[0], b = matrix[1], c = matrix[3], d = matrix[4];
+  const double inverse = 1 / (a * d - b * c);
+  ROI_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    const double x = (k == 1 || k == 2 ? cells[1] : 0) - 0.5 - matrix[2];
+    const double y = (k >= 2 ? cells[0] : 0) - 0.5 - matrix[5];
+    points[2 * k] = static_cast<P>((d * x - b * y) * inverse + 0.5);
+    points[2 * k + 1] = static_cast<P>((a * y - c * x) * inverse + 0.5);
+  }
 }
 
 // `points` are x, y of each corner; `lengths` are (y, x).
@@ -58,6 +92,9 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, FittedCells us
     turns[k] = (next[0] - at[0]) * (last[1] - at[1]) - (next[1] - at[1]) * (last[0] - at[0]);
     largest = fabs(turns[k]) > fabs(largest) ? turns[k] : largest;
   }
+  // A copy, so that rounding gives no weight to a neighbour.
+  if (samples == 1 && lands_on_pixels(points, used) && lands_on_pixels(points + 1, used))
+    filter.interpolation = Interpolation::Nearest;
   Quad<P> quad{};
   quad.origin_y = origin_of(points + 1, filter.interpolation);
   quad.origin_x = origin_of(points, filter.interpolation);
@@ -160,22 +197,62 @@ ROI_SHARED double taps_per_cell(const Quad<P>& quad) {
   return along * along;
 }
 
-// Calls emit(pixel, weight) for the pixels of a position on one axis, as grid_sample reads them.
+// Further from the map, a position has no other taps than there.
+template <class P>
+ROI_SHARED P near_the_map(Filter filter, P position, int length) {
+  const P margin = filter.border && filter.interpolation != Interpolation::Cubic ? 0 : 2;
+  return clamped<P>(position, -margin, static_cast<P>(length - 1) + margin);
+}
+
+// Calls visit(pixel, weight) for the pixels of a position on one axis, as grid_sample reads them.
+// They may lie off the map.
 ROI_TAKES_CALLBACK
-template <class P, class Emit>
-ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit) {
+template <class P, class Visit>
+ROI_SHARED void for_each_pixel(Filter filter, P position, int length, Visit&& visit) {
   const Interpolation kind = filter.interpolation;
-  const bool nearest = kind == Interpolation::Nearest;
-  const P last = static_cast<P>(length - 1);
-  const P margin = filter.border && kind != Interpolation::Cubic ? 0 : 2;
-  const P p = clamped<P>(position, -margin, last + margin);
+  const P p = near_the_map(filter, position, length);
   const int first = static_cast<int>(floor(p)) + 1 - radius_of(kind);
   ROI_KEEP_ROLLED
   for (int pixel = first; pixel < first + taps_per_sample(kind); ++pixel) {
     const P distance = fabs(p - static_cast<P>(pixel));
-    emit_tap(filter.border ? clamped(pixel, 0, length - 1) : pixel,
-             nearest ? P(1) : filter_weight(kind, distance, P(kSharpCubic)), length, emit);
+    visit(filter.border ? clamped(pixel, 0, length - 1) : pixel,
+          kind == Interpolation::Nearest ? P(1) : filter_weight(kind, distance, P(kSharpCubic)));
   }
+}
+
+ROI_TAKES_CALLBACK
+template <class P, class Emit>
+ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit) {
+  for_each_pixel(filter, position, length,
+                 [&](int pixel, P weight) { emit_tap(pixel, weight, length, emit); });
+}
+
+// The share of a position's weight that falls on no pixel: exactly 0 or 1 where it is none or all.
+template <class P>
+ROI_SHARED P missing_share(Filter filter, P position, int length) {
+  P beyond = 0, within = 0;
+  for_each_pixel(filter, position, length, [&](int pixel, P weight) {
+    const bool is_on_map = pixel >= 0 && pixel < length;
+    within += is_on_map ? weight : 0;
+    beyond += is_on_map ? 0 : weight;
+  });
+  return within == 0 ? 1 : beyond;
+}
+
+// The same for a cell.
+template <class P>
+ROI_SHARED P missing_share(const Quad<P>& quad, int row, int column) {
+  if (quad.samples == 0 || !quad.used.rows.holds(row) || !quad.used.columns.holds(column)) return 1;
+  P sum = 0;
+  ROI_KEEP_ROLLED
+  for (int n = 0; n < quad.samples * quad.samples; ++n) {
+    P y, x;
+    QuadLine<P>(quad, share_down(quad, row, n / quad.samples))
+        .position(share_across(quad, column, n % quad.samples), y, x);
+    sum += missing_on_either(missing_share(quad.filter, y, quad.height),
+                             missing_share(quad.filter, x, quad.width));
+  }
+  return sum / static_cast<P>(quad.samples * quad.samples);
 }
 
 // Calls emit(y, x, weight) for each pixel of the sample at these shares of the quad's sides.

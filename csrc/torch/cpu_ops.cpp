@@ -4,7 +4,6 @@
 #include "cpu/engine.h"
 #include "cpu/instruction_sets.h"
 #include "torch/pages.h"
-#include "torch/read_photos.h"
 #include "torch/schemas.h"
 
 namespace roi_ops {
@@ -45,29 +44,9 @@ struct Cpu {
 int64_t spread(const Arguments& given, std::optional<Tensor> winners) {
   ProblemReader call(given, Written::Maps);
   call.read_winners(winners);
-  for (size_t i = 0; i < given.maps.size(); ++i)
+  for (int i = 0; i < call.problem.level_count; ++i)
     prepare_pages(call.problem.levels[i].map, /*map_now=*/true);
   return run(cpu::spread, call.problem);
-}
-
-int64_t crop_photos(const Arguments& given, std::vector<int64_t> reversed, bool clip,
-                    std::vector<int64_t> fill, std::vector<double> factors,
-                    std::vector<double> offsets) {
-  const Problem problem = problem_of_photos(given);
-  cpu::Photos photos{};
-  photos.images = read_images(given, reversed);
-  photos.clip = clip;
-  for (int64_t level : fill) require(level >= 0 && level <= 255, "a fill of bytes");
-  read_per_channel(fill, problem, photos.fill);
-  read_per_channel(factors, problem, photos.factor);
-  read_per_channel(offsets, problem, photos.offset);
-  prepare_pages(problem.crops, /*map_now=*/false);
-  bool suited = true;
-  const auto pass = [&](const Problem&, const cpu::InstructionSet& kernels, cpu::Threads threads) {
-    suited = cpu::crop_photos(problem, photos, kernels, threads);
-  };
-  const int64_t status = run(pass, problem);
-  return suited ? status : kUnsuited;
 }
 
 // Changes to `wanted` if this processor runs it, and returns the set in use.
@@ -82,9 +61,6 @@ int64_t option_names(Tensor row) { return write_text(kOptionNames, row); }
 
 STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
   define_passes(library);
-  define(library,
-         "crop_photos(Tensor[] images, Tensor(a!) crops, " ROI_BOXES_AND_OPTIONS
-         "int[] reversed, bool clip, int[] fill_levels, float[] factors, float[] offsets) -> int");
   define(library, "use_instruction_set(int wanted) -> int");
   define(library, "option_names(Tensor(a!) row) -> int");
   define(library, "last_error(Tensor(a!) row) -> int");
@@ -93,7 +69,6 @@ STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CPU, library) {
   CommonPasses<Cpu>::register_in(library);
   implement_pass<&spread>(library, "spread");
-  implement_pass<&crop_photos>(library, "crop_photos");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {

@@ -6,6 +6,18 @@
 
 namespace roi_ops {
 
+// Calls launch(problem) for each part of a list of images that one launch has room for.
+template <class Launch>
+void for_each_launch(const Problem& all, Launch launch) {
+  if (all.level_count <= kLevelsAtOnce) return launch(all);
+  for (Problem part = all; part.first_image < all.level_count; part.first_image += kLevelsAtOnce) {
+    part.level_count = std::min(all.level_count - part.first_image, kLevelsAtOnce);
+    for (int i = 0; i < part.level_count; ++i)
+      part.levels.first[i] = all.levels[part.first_image + i];
+    launch(part);
+  }
+}
+
 // A Device, made from a tensor, selects that tensor's device while it lives, and has its `stream`.
 template <class Device>
 struct CudaPasses {
@@ -14,7 +26,7 @@ struct CudaPasses {
   explicit CudaPasses(const Tensor& crops) : device(crops) {}
 
   int64_t forward(const Problem& problem) const {
-    cuda::forward(problem, device.stream);
+    for_each_launch(problem, [&](const Problem& part) { cuda::forward(part, device.stream); });
     return kDone;
   }
 
@@ -27,7 +39,9 @@ struct CudaPasses {
     ProblemReader call(given, Written::Maps);
     call.read_winners(winners);
     require(call.problem.levels[0].map.dtype == call.real(), "float32 or float64 sums to add to");
-    cuda::spread_atomically(call.problem, Device(given.crops).stream);
+    const Device device(given.crops);
+    for_each_launch(call.problem,
+                    [&](const Problem& part) { cuda::spread_atomically(part, device.stream); });
     return kDone;
   }
 
@@ -36,7 +50,10 @@ struct CudaPasses {
     ProblemReader call(given, Written::Maps);
     call.read_winners(winners);
     void* const rows = call.rows(footprints, call.problem.crops.count, 6, Dtype::Int32);
-    cuda::spread_in_order(call.problem, static_cast<int32_t*>(rows), Device(given.crops).stream);
+    const Device device(given.crops);
+    for_each_launch(call.problem, [&](const Problem& part) {
+      cuda::spread_in_order(part, static_cast<int32_t*>(rows), device.stream);
+    });
     return kDone;
   }
 };

@@ -1,38 +1,83 @@
-// The options that every pass takes. The struct, the schemas and the kernels' parameters all come
-// from this one list, and Python reads its own Options by these names.
+// The options that every pass takes. Python packs them once into a tensor of float64 on the CPU,
+// since a dozen arguments would cost more to pass than a small crop takes to compute.
+//
+// Each option is its count of numbers, and then those. Python asks for their names and order.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <vector>
+#include <algorithm>
 
-// Each is OPTION(type in C++, type in a schema, name). read_problem.h gives them their meaning.
-#define ROI_FOR_EACH_OPTION(OPTION)                  \
-  OPTION(int64_t, "int", convention)                 \
-  OPTION(std::vector<double>, "float[]", scales)     \
-  OPTION(int64_t, "int", sampling_ratio)             \
-  OPTION(int64_t, "int", mode)                       \
-  OPTION(double, "float", fill)                      \
-  OPTION(std::optional<double>, "float?", threshold) \
-  OPTION(double, "float", canonical_scale)           \
-  OPTION(double, "float", canonical_octave)          \
-  OPTION(int64_t, "int", interpolation)              \
-  OPTION(bool, "bool", antialias)                    \
-  OPTION(bool, "bool", border)                       \
-  OPTION(int64_t, "int", fit)
+#include "torch/tensors.h"
 
-#define ROI_OPTION_AS_FIELD(Type, schema_type, name) Type name;
-#define ROI_OPTION_AS_PARAMETER(Type, schema_type, name) Type name,
-#define ROI_OPTION_AS_ARGUMENT(Type, schema_type, name) std::move(name),
-#define ROI_OPTION_IN_SCHEMA(Type, schema_type, name) schema_type " " #name ", "
-#define ROI_OPTION_AS_WORD(Type, schema_type, name) #name " "
+// read_problem.h gives them their meaning.
+#define ROI_FOR_EACH_OPTION(OPTION) \
+  OPTION(convention)                \
+  OPTION(scales)                    \
+  OPTION(sampling_ratio)            \
+  OPTION(mode)                      \
+  OPTION(empty_cell)                \
+  OPTION(non_finite_box)            \
+  OPTION(threshold)                 \
+  OPTION(canonical_scale)           \
+  OPTION(canonical_octave)          \
+  OPTION(interpolation)             \
+  OPTION(antialias)                 \
+  OPTION(border)                    \
+  OPTION(fit)                       \
+  OPTION(clip)                      \
+  OPTION(is_image_list)             \
+  OPTION(reversed_images)           \
+  OPTION(fills)                     \
+  OPTION(factors)                   \
+  OPTION(offsets)
+
+#define ROI_OPTION_AS_FIELD(name) const Numbers name = next();
+#define ROI_OPTION_AS_WORD(name) #name " "
 
 namespace roi_ops {
 
-struct Options {
-  ROI_FOR_EACH_OPTION(ROI_OPTION_AS_FIELD)
+constexpr const char* kOptionNames = ROI_FOR_EACH_OPTION(ROI_OPTION_AS_WORD);
+
+inline int whole_within(double value, int64_t least, int64_t most, const char* what) {
+  require(value >= least && value <= most && value == floor(value), what);
+  return static_cast<int>(value);
+}
+
+struct Numbers {
+  const double* values;
+  int count;
+
+  double one() const {
+    require(count == 1, "one number for an option");
+    return *values;
+  }
+  bool flag() const { return one() != 0; }
+  int up_to(int most, const char* what) const { return whole_within(one(), 0, most, what); }
 };
 
-constexpr const char* kOptionNames = ROI_FOR_EACH_OPTION(ROI_OPTION_AS_WORD);
+class Options {
+  const double* unread_;
+  int64_t left_;
+
+  static const double* checked(const Tensor& packed) {
+    require(packed.is_cpu() && packed.dim() == 1 && packed.is_contiguous() &&
+                packed.scalar_type() == ScalarType::Double && packed.const_data_ptr(),
+            "options in a row of float64 on the CPU");
+    return static_cast<const double*>(packed.const_data_ptr());
+  }
+
+  Numbers next() {
+    require(left_ > 0, "every option");
+    const int count =
+        whole_within(*unread_, 0, std::min<int64_t>(left_ - 1, INT32_MAX - 1), "every option");
+    unread_ += count + 1;
+    left_ -= count + 1;
+    return {unread_ - count, count};
+  }
+
+ public:
+  explicit Options(const Tensor& packed) : unread_(checked(packed)), left_(packed.numel()) {}
+
+  ROI_FOR_EACH_OPTION(ROI_OPTION_AS_FIELD)
+};
 
 }  // namespace roi_ops

@@ -9,13 +9,12 @@
 namespace roi_ops {
 
 // Every pass takes the maps and the crops, then these, then its own.
-#define ROI_BOXES_AND_OPTIONS \
-  "Tensor boxes, Tensor? indices, Tensor? levels, " ROI_FOR_EACH_OPTION(ROI_OPTION_IN_SCHEMA)
+#define ROI_BOXES_AND_OPTIONS "Tensor boxes, Tensor? indices, Tensor? levels, Tensor options, "
 
 template <class Library>
 void define_passes(Library& library) {
   define(library, "forward(Tensor[] maps, Tensor(a!) crops, " ROI_BOXES_AND_OPTIONS
-                  "Tensor(b!)? winners, bool linear) -> int");
+                  "Tensor(b!)? winners) -> int");
   define(library, "box_gradient(Tensor[] maps, Tensor crops, " ROI_BOXES_AND_OPTIONS
                   "Tensor(a!) result) -> int");
   // The CPU's backward pass, then CUDA's two.
@@ -34,10 +33,9 @@ struct Flat;
 template <class... Own, int64_t (*pass)(const Arguments&, Own...)>
 struct Flat<pass> {
   static int64_t call(std::vector<Tensor> maps, Tensor crops, Tensor boxes,
-                      std::optional<Tensor> indices, std::optional<Tensor> levels,
-                      ROI_FOR_EACH_OPTION(ROI_OPTION_AS_PARAMETER) Own... own) {
-    const Options options{ROI_FOR_EACH_OPTION(ROI_OPTION_AS_ARGUMENT)};
-    return pass({maps, crops, boxes, indices, levels, options}, std::move(own)...);
+                      std::optional<Tensor> indices, std::optional<Tensor> levels, Tensor options,
+                      Own... own) {
+    return pass({maps, crops, boxes, indices, levels, Options(options)}, std::move(own)...);
   }
 };
 
@@ -49,13 +47,14 @@ void implement_pass(Library& library, const char* name) {
 // The passes that every device has. An Engine, made from the crops, runs a Problem on theirs.
 template <class Engine>
 struct CommonPasses {
-  // A `linear` pass serves as a derivative: it has no fill, and zeros for a non-finite box.
-  static int64_t forward(const Arguments& given, std::optional<Tensor> winners, bool linear) {
+  static int64_t forward(const Arguments& given, std::optional<Tensor> winners) {
     ProblemReader call(given, Written::Crops);
     call.read_winners(winners);
-    call.problem.fill = has(call.problem, kFills) && !linear ? given.options.fill : 0;
-    call.problem.invalid = has(call.problem, kNanBoxes) && !linear ? kNan : 0;
-    return Engine(given.crops).forward(call.problem);
+    const Engine engine(given.crops);
+    int64_t status = kDone;  // a faulty box is so in every part
+    call.for_each_finished_part(given.options,
+                                [&](const Problem& part) { status = engine.forward(part); });
+    return status;
   }
 
   static int64_t box_gradient(const Arguments& given, Tensor result) {

@@ -21,7 +21,6 @@ enum Status : int64_t {
   kBadArgument = -2,
   kOutOfMemory = -3,
   kFailed = -4,
-  kUnsuited = -5,  // nothing is wrong, but the caller should take another way
 };
 
 // Of a fixed size, since there may be no memory left to grow it.

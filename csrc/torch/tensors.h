@@ -23,8 +23,8 @@ inline Dtype dtype_of(const Tensor& tensor) {
     case ScalarType::Double: return Dtype::Float64;
     case ScalarType::Half: return Dtype::Float16;
     case ScalarType::BFloat16: return Dtype::BFloat16;
-    case ScalarType::Byte:
-    case ScalarType::Bool: return Dtype::UInt8;
+    case ScalarType::Byte: return Dtype::UInt8;
+    case ScalarType::Bool: return Dtype::Bool;
     case ScalarType::Short: return Dtype::Int16;
     case ScalarType::UInt16: return Dtype::UInt16;
     case ScalarType::Int: return Dtype::Int32;

@@ -5,22 +5,27 @@ from typing import Literal
 
 from torch import Tensor
 
+from .._arguments import checks
+from .._arguments.boxes import PixelBoxes
+from .._arguments.call import checked
+from .._arguments.checks import Size
+from .._arguments.module import OptionsModule
+from .._arguments.plans import planar_options, remembered
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
 from .._core.options import Options
-from . import checks
-from .boxes import PixelBoxes
-from .call import checked, crops_of, planar_options, remembered
-from .checks import Size
-from .tracing import traced_whole
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 
 Reduction = Literal["avg", "max"]
 
 _MODES = {"avg": Mode.SUM, "max": Mode.MAX}
+# mmcv has its pooling mode where we have `aligned`.
+_MODE_HINT = "; 'avg' or 'max' goes in the keyword mode="
 
 
-def align_convention(aligned: bool) -> int:
-    return Convention.ALIGNED if checks.flag("aligned", aligned) else Convention.UNALIGNED
+def align_convention(aligned: bool, hint: str = "") -> int:
+    return Convention.ALIGNED if checks.flag("aligned", aligned, hint) else Convention.UNALIGNED
 
 
 @remembered
@@ -40,7 +45,7 @@ def _align_options(
         raise wrong("mode", repr(mode), "'avg' with box_grad=True")
     return Options(
         name=name,
-        convention=align_convention(aligned),
+        convention=align_convention(aligned, _MODE_HINT),
         size=checks.size("output_size", output_size, dims),
         scales=checks.scale_per_axis(spatial_scale, dims),
         sampling_ratio=checks.sampling_ratio(sampling_ratio),
@@ -253,3 +258,149 @@ def roi_align_rotated(
         channels_last=channels_last,
     )
     return crops_of(checked({"input": input}, boxes, options))
+
+
+class RoIAlign(OptionsModule):
+    """Cuts each box into a grid of bins, and averages bilinear samples in each bin.
+
+    Call it with `(input, rois)`. `roi_ops.roi_align` explains those and the options. There, `rois`
+    is `boxes`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float | Sequence[float] = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+        *,
+        mode: Reduction = "avg",
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.aligned = checks.flag("aligned", aligned, _MODE_HINT)
+        self.mode = mode
+        self.box_grad = box_grad
+        self.channels_last = channels_last
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return roi_align(
+            input,
+            rois,
+            self.output_size,
+            self.spatial_scale,
+            self.sampling_ratio,
+            self.aligned,
+            mode=self.mode,
+            box_grad=self.box_grad,
+            channels_last=self.channels_last,
+        )
+
+
+class RoIAlign3d(OptionsModule):
+    """Cuts each 3-D box into a grid of bins, and averages trilinear samples in each bin.
+
+    Call it with `(input, rois)`. `roi_ops.roi_align_3d` explains those and the options. There,
+    `rois` is `boxes`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float | Sequence[float] = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+        *,
+        mode: Reduction = "avg",
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.aligned = checks.flag("aligned", aligned, _MODE_HINT)
+        self.mode = mode
+        self.box_grad = box_grad
+        self.channels_last = channels_last
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return roi_align_3d(
+            input,
+            rois,
+            self.output_size,
+            self.spatial_scale,
+            self.sampling_ratio,
+            self.aligned,
+            mode=self.mode,
+            box_grad=self.box_grad,
+            channels_last=self.channels_last,
+        )
+
+
+class RoIAlignRotated(OptionsModule):
+    """Cuts each rotated box into a grid of bins, and averages bilinear samples in each bin.
+
+    Call it with `(input, rois)`. `roi_ops.roi_align_rotated` explains those and the options. There,
+    `rois` is `boxes`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        *,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.channels_last = channels_last
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return roi_align_rotated(
+            input,
+            rois,
+            self.output_size,
+            self.spatial_scale,
+            self.sampling_ratio,
+            channels_last=self.channels_last,
+        )
+
+
+class PSRoIAlign(OptionsModule):
+    """Averages bilinear samples in each bin of a box, with other channels for each bin (R-FCN).
+
+    Call it with `(input, rois)`. `roi_ops.ps_roi_align` explains those and the options. There,
+    `rois` is `boxes`.
+    """
+
+    def __init__(
+        self,
+        output_size: Size,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        *,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.channels_last = channels_last
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return ps_roi_align(
+            input,
+            rois,
+            self.output_size,
+            self.spatial_scale,
+            self.sampling_ratio,
+            channels_last=self.channels_last,
+        )

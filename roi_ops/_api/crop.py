@@ -1,24 +1,28 @@
 """Crops from boxes that are normalised to the map, as in TensorFlow."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from .._arguments import checks
+from .._arguments.boxes import Indices, Numbers, PixelBoxes
+from .._arguments.call import checked
+from .._arguments.checks import Size
+from .._arguments.module import OptionsModule
+from .._arguments.plans import remembered
 from .._core.conventions import BOX_GRADIENT, Convention
 from .._core.errors import wrong
 from .._core.options import Options
-from . import checks
-from .boxes import Indices, Numbers
-from .call import checked, crops_of
-from .checks import Size
-from .tracing import traced_whole
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 
 Method = Literal["bilinear", "nearest"]
 
 _METHODS = {"bilinear": Convention.CROP, "nearest": Convention.CROP_NEAREST}
 
 
+@remembered
 def _options(
     name: str,
     crop_size: Size,
@@ -26,19 +30,23 @@ def _options(
     extrapolation_value: float,
     box_grad: bool,
     channels_last: bool,
+    dtype: Any,
 ) -> Options:
     dims = 3 if name == "crop_and_resize_3d" else 2
     options = Options(
         name=name,
         convention=checks.option("method", method, _METHODS),
         size=checks.size("crop_size", crop_size, dims),
-        scales=[1.0] * dims,
+        scales=(1.0,) * dims,
         fill=checks.number("extrapolation_value", extrapolation_value),
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
+        **checks.result(dtype),
     )
     if box_grad and not options.has(BOX_GRADIENT):
         raise wrong("method", repr(method), "'bilinear' with box_grad=True")
+    if box_grad and not (dtype is None or dtype.is_floating_point):
+        raise wrong("dtype", dtype, "a floating-point one with box_grad=True")
     return options
 
 
@@ -84,12 +92,12 @@ def crop_and_resize(
         A `[K, C, height, width]` tensor for K boxes.
     """
     options = _options(
-        "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last
+        "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
     call = checked(
         {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
     )
-    return crops_of(call, dtype)
+    return crops_of(call)
 
 
 @traced_whole
@@ -133,9 +141,101 @@ def crop_and_resize_3d(
         A `[K, C, depth, height, width]` tensor for K boxes.
     """
     options = _options(
-        "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last
+        "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
     call = checked(
         {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
     )
-    return crops_of(call, dtype)
+    return crops_of(call)
+
+
+class CropAndResize(OptionsModule):
+    """Resizes each box by sampling it on a grid that runs from corner to corner.
+
+    Call it with `(image, boxes, box_ind)`. `roi_ops.crop_and_resize` explains those and the
+    options. There, the sides of a crop are `crop_size`, and `box_ind` is `box_indices`.
+    """
+
+    dtype = None
+    __constants__ = ("dtype",)
+
+    def __init__(
+        self,
+        crop_height: int,
+        crop_width: int,
+        extrapolation_value: float = 0,
+        *,
+        method: Method = "bilinear",
+        box_grad: bool = False,
+        channels_last: bool = False,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.crop_height = checks.side("crop_height", crop_height)
+        self.crop_width = checks.side("crop_width", crop_width)
+        self.extrapolation_value = extrapolation_value
+        self.method = method
+        self.box_grad = box_grad
+        self.channels_last = channels_last
+        self.dtype = dtype
+
+    def forward(self, image: Tensor, boxes: PixelBoxes, box_ind: Indices = None) -> Tensor:
+        size = self.crop_height, self.crop_width
+        return crop_and_resize(
+            image,
+            boxes,
+            box_ind,
+            size,
+            method=self.method,
+            extrapolation_value=self.extrapolation_value,
+            box_grad=self.box_grad,
+            channels_last=self.channels_last,
+            dtype=self.dtype,
+        )
+
+
+class CropAndResize3d(OptionsModule):
+    """Resizes each 3-D box by sampling it on a grid that runs from corner to corner.
+
+    Call it with `(image, boxes, box_ind)`. `roi_ops.crop_and_resize_3d` explains those and the
+    options. There, the sides of a crop are `crop_size`, and `box_ind` is `box_indices`.
+    """
+
+    dtype = None
+    __constants__ = ("dtype",)
+
+    def __init__(
+        self,
+        crop_depth: int,
+        crop_height: int,
+        crop_width: int,
+        extrapolation_value: float = 0,
+        *,
+        method: Method = "bilinear",
+        box_grad: bool = False,
+        channels_last: bool = False,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.crop_depth = checks.side("crop_depth", crop_depth)
+        self.crop_height = checks.side("crop_height", crop_height)
+        self.crop_width = checks.side("crop_width", crop_width)
+        self.extrapolation_value = extrapolation_value
+        self.method = method
+        self.box_grad = box_grad
+        self.channels_last = channels_last
+        self.dtype = dtype
+
+    def forward(self, image: Tensor, boxes: PixelBoxes, box_ind: Indices = None) -> Tensor:
+        size = self.crop_depth, self.crop_height, self.crop_width
+        return crop_and_resize_3d(
+            image,
+            boxes,
+            box_ind,
+            size,
+            method=self.method,
+            extrapolation_value=self.extrapolation_value,
+            box_grad=self.box_grad,
+            channels_last=self.channels_last,
+            dtype=self.dtype,
+        )

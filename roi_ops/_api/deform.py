@@ -6,16 +6,18 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._arguments import checks
+from .._arguments.boxes import PixelBoxes
+from .._arguments.call import checked
+from .._arguments.checks import Size
+from .._arguments.plans import planar_options
 from .._core.call import Boxes, Call
 from .._core.conventions import Convention
 from .._core.errors import check_count, wrong_shape
 from .._core.options import Options
-from .._dispatch.eager import is_jit_tracing
-from . import checks
-from .boxes import PixelBoxes
-from .call import checked, crops_of, planar_options
-from .checks import Size
-from .tracing import traced_whole
+from .._core.watchers import is_jit_tracing
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 
 _OUTSIDE = -4.0  # as a start and an extent, a bin whose samples miss every map
 
@@ -102,7 +104,7 @@ def deform_roi_pool(
     # Boxes vary fastest, so an error names the first bad one by its own number.
     bin_indices = indices.detach().repeat(options.size[0] * options.size[1])
     one_cell = options.but(
-        convention=Convention.SIZED_BIN, size=[1, 1], scales=[1.0, 1.0], box_grad=True
+        convention=Convention.SIZED_BIN, size=(1, 1), scales=(1.0, 1.0), box_grad=True
     )
     cells = crops_of(Call(unmoved.operands, Boxes(bins.reshape(-1, 4), bin_indices), one_cell))
     # To ONNX's Reshape, a count of 0 would mean "as before".

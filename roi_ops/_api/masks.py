@@ -3,15 +3,16 @@
 import torch
 from torch import Tensor
 
+from .._arguments import checks
+from .._arguments.boxes import Numbers, as_tensor
+from .._arguments.call import checked
+from .._arguments.checks import Size
 from .._core.conventions import Convention
 from .._core.errors import wrong_shape
 from .._core.options import Options
-from . import checks
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 from .align import align_convention
-from .boxes import Numbers, as_tensor
-from .call import checked, crops_of
-from .checks import Size
-from .tracing import traced_whole
 
 
 def _as_map(masks: Tensor) -> Tensor:
@@ -51,12 +52,13 @@ def crop_masks(
         name="crop_masks",
         size=checks.size("output_size", output_size, dims=2),
         convention=align_convention(aligned),
-        scales=[1.0, 1.0],
+        scales=(1.0, 1.0),
+        dtype=torch.float32,
     )
     call = checked(
         {"masks": masks}, boxes, options, indices=mask_indices, indices_name="mask_indices"
     )
-    return crops_of(call, torch.float32).squeeze(1)
+    return crops_of(call).squeeze(1)
 
 
 @traced_whole
@@ -73,8 +75,9 @@ def paste_masks(
         masks: `[K, h, w]` or `[K, 1, h, w]`, such as probabilities.
         boxes: `[K, 4]`, whose rows are (x1, y1, x2, y2) in pixels of the image.
         image_size: the (height, width) of the image.
-        threshold: a pixel is True where the stretched mask is at least this. None returns the
-            values themselves, with a gradient to the masks.
+        threshold: a pixel is True where the stretched mask is at least this. At 0 or below, as
+            for logits, a pixel outside the box is False. None returns the values themselves, with a
+            gradient to the masks.
 
     Returns:
         A `[K, height, width]` tensor, which is bool unless `threshold` is None.
@@ -82,12 +85,12 @@ def paste_masks(
     masks = _as_map(masks)
     if threshold is not None:
         threshold = checks.number("threshold", threshold)
-        masks, boxes = masks.detach(), as_tensor("boxes", boxes).detach()
+        boxes = as_tensor("boxes", boxes).detach()
     options = Options(
         name="paste_masks",
         convention=Convention.PASTE,
         size=checks.size("image_size", image_size, dims=2),
-        scales=[1.0, 1.0],
+        scales=(1.0, 1.0),
         threshold=threshold,
     )
     own_mask = torch.arange(masks.shape[0], device=masks.device)

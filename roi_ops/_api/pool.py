@@ -2,11 +2,14 @@
 
 from torch import Tensor
 
+from .._arguments.boxes import PixelBoxes
+from .._arguments.call import checked
+from .._arguments.checks import Size
+from .._arguments.module import OptionsModule
+from .._arguments.plans import planar_options
 from .._core.conventions import Convention, Mode
-from .boxes import PixelBoxes
-from .call import checked, crops_of, planar_options
-from .checks import Size
-from .tracing import traced_whole
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 
 
 @traced_whole
@@ -112,3 +115,56 @@ def precise_roi_pool(
         "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale, box_grad=box_grad
     )
     return crops_of(checked({"input": input}, boxes, options))
+
+
+class RoIPool(OptionsModule):
+    """Cuts each box into a grid of bins, and takes the largest pixel of each bin.
+
+    Call it with `(input, rois)`. `roi_ops.roi_pool` explains those and the options. There, `rois`
+    is `boxes`.
+    """
+
+    def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return roi_pool(input, rois, self.output_size, self.spatial_scale)
+
+
+class PSRoIPool(OptionsModule):
+    """Averages the pixels in each bin of a box, with other channels for each bin (R-FCN).
+
+    Call it with `(input, rois)`. `roi_ops.ps_roi_pool` explains those and the options. There,
+    `rois` is `boxes`.
+    """
+
+    def __init__(self, output_size: Size, spatial_scale: float = 1.0) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return ps_roi_pool(input, rois, self.output_size, self.spatial_scale)
+
+
+class PreciseRoIPool(OptionsModule):
+    """Integrates the bilinearly interpolated feature map over each bin of a box (PrRoIPool).
+
+    Call it with `(input, rois)`. `roi_ops.precise_roi_pool` explains those and the options. There,
+    `rois` is `boxes`.
+    """
+
+    def __init__(
+        self, output_size: Size, spatial_scale: float = 1.0, *, box_grad: bool = True
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.box_grad = box_grad
+
+    def forward(self, input: Tensor, rois: PixelBoxes) -> Tensor:
+        return precise_roi_pool(
+            input, rois, self.output_size, self.spatial_scale, box_grad=self.box_grad
+        )

@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Union
 
 from torch import Tensor
 
+from .._arguments import checks
+from .._arguments.boxes import Indices, PixelBoxes
+from .._arguments.call import checked, checked_maps
+from .._arguments.checks import Size
+from .._arguments.module import OptionsModule
+from .._arguments.strides import infer_scales
 from .._core.errors import wrong
 from .._core.options import MAX_LEVELS, Options
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 from .._geometry.boxes import octave_of
-from . import checks
 from .align import align_convention
-from .boxes import Indices, PixelBoxes
-from .call import checked, checked_maps, crops_of
-from .checks import Size
-from .strides import infer_scales
-from .tracing import traced_whole
 
 if TYPE_CHECKING:
     NamedMaps = Mapping[str, Tensor]
@@ -101,7 +103,7 @@ def multiscale_roi_align(
         name="multiscale_roi_align",
         convention=align_convention(aligned),
         size=checks.size("output_size", output_size, dims=2),
-        scales=[each for each in scales for _axis in range(2)],
+        scales=tuple([each for each in scales for _axis in range(2)]),
         sampling_ratio=checks.sampling_ratio(sampling_ratio),
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
@@ -129,6 +131,9 @@ def align_named_features(
     held: Held | None = None,
 ) -> Tensor:
     """MultiScaleRoIAlign's forward. As in torchvision, the levels keep the order of `features`."""
+    if not isinstance(features, Mapping):
+        expected = "a dict of feature maps; for a list, call multiscale_roi_align"
+        raise TypeError(f"x is a {type(features).__name__}, expected {expected}")
     maps = [each for name, each in features.items() if name in names]
     missing = [name for name in names if name not in features]
     if not maps or (missing and not skip_missing):
@@ -157,3 +162,70 @@ def align_named_features(
         box_grad=box_grad,
         channels_last=channels_last,
     )
+
+
+class MultiScaleRoIAlign(OptionsModule):
+    """Applies `roi_align` to a feature pyramid. Each box reads the level that suits its size.
+
+    It takes the place of torchvision's module of this name, and keeps nothing between calls.
+    `roi_ops.multiscale_roi_align` explains the options, and `boxes`.
+
+    Args:
+        featmap_names: the keys of the feature maps to use.
+        scales: for each of `featmap_names`, the size of its feature map over that of the image,
+            such as 1/16. With None, each call infers powers of two from the sizes of the feature
+            maps and from `image_shapes`.
+
+    Call with:
+        x: a dict of `[N, C, H, W]` feature maps.
+        boxes: in pixels of the image.
+        image_shapes: the (height, width) of each image before any padding. It is needed only
+            without `scales`.
+    """
+
+    map_levels = None  # torchvision caches its first call's levels here
+    _skip_missing = False  # torchvision's own models name maps that their backbones lack
+    _held = None
+    __constants__ = "_skip_missing", "_held"
+
+    def __init__(
+        self,
+        featmap_names: Sequence[str],
+        output_size: Size,
+        sampling_ratio: int,
+        *,
+        canonical_scale: float = 224,
+        canonical_level: int = 4,
+        scales: Sequence[float] | None = None,
+        aligned: bool = False,
+        box_grad: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.featmap_names = featmap_names
+        self.output_size = checks.size("output_size", output_size, dims=2)
+        self.sampling_ratio = sampling_ratio
+        self.canonical_scale = canonical_scale
+        self.canonical_level = canonical_level
+        self.scales = scales
+        self.aligned = aligned
+        self.box_grad = box_grad
+        self.channels_last = channels_last
+
+    def forward(self, x: NamedMaps, boxes: PixelBoxes, image_shapes: ImageShapes = None) -> Tensor:
+        return align_named_features(
+            x,
+            boxes,
+            image_shapes,
+            self.featmap_names,
+            self._skip_missing,
+            self.scales,
+            self.output_size,
+            self.sampling_ratio,
+            self.canonical_scale,
+            self.canonical_level,
+            self.aligned,
+            self.box_grad,
+            self.channels_last,
+            self._held,
+        )

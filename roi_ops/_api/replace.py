@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from .modules.align import PSRoIAlign, RoIAlign
-from .modules.pool import PSRoIPool, RoIPool
-from .modules.pyramid import MultiScaleRoIAlign
+from .align import PSRoIAlign, RoIAlign
+from .pool import PSRoIPool, RoIPool
+from .pyramid import MultiScaleRoIAlign
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -57,6 +57,11 @@ def replace_torchvision_ops(model: Model) -> Model:
 
     It warns if the model has no such module, and names the function of `roi_ops.compat` that fits
     the model, if there is one.
+
+    Example:
+        >>> model = torch.nn.ModuleDict({"pool": RoIAlign(7)})
+        >>> replace_torchvision_ops(model) is model
+        True
 
     Args:
         model: any `torch.nn.Module`, such as torchvision's Mask R-CNN.

@@ -9,7 +9,7 @@ class Convention:
 
     CROP = 0
     CROP_NEAREST = 1
-    LEGACY_CROP = 2
+    # 2 is taken; see _dispatch/stored.py.
     LEGACY_ALIGN_CENTRES = 3
     LEGACY_ALIGN_CORNERS = 4
     ALIGNED = 5
@@ -24,6 +24,7 @@ class Convention:
     UNROUNDED_POOL = 14
     RESIZED = 15
     QUAD = 16
+    AFFINE = 17
 
 
 class Mode:
@@ -49,12 +50,13 @@ class Fit:
 
 
 # A box's coordinates: (z1) y1 x1 (z2) y2 x2; or x1 y1 (z1) x2 y2 (z2); or x y width height degrees;
-# or x y of four corners.
-OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE, CORNERS = range(4)
+# or x y of four corners; or the two rows of an affine matrix.
+OUTERMOST_FIRST, INNERMOST_FIRST, CENTRE_SIZE_ANGLE, CORNERS, MATRIX = range(5)
+_COUNTS = {CENTRE_SIZE_ANGLE: 5, CORNERS: 8, MATRIX: 6}
 
 
 def coordinate_count(form: int, dims: int) -> int:
-    return 8 if form == CORNERS else 5 if form == CENTRE_SIZE_ANGLE else 2 * dims
+    return _COUNTS.get(form, 2 * dims)
 
 
 SUM, MAX, POSITION_SENSITIVE = 1, 2, 4  # 1 << Mode, for each mode that it has
@@ -65,14 +67,13 @@ WHOLE_PIXELS = 64  # no sample blends pixels
 FILLS = 128  # a cell that weighs no pixel holds the caller's value, not 0
 NAN_BOXES = 256  # a box with a non-finite coordinate holds NaN, not 0
 ONE_PIXEL = 512  # a cell is a copy of one pixel
-PHOTOS = 1024  # it has a filter and a fit
+PHOTOS = 1024  # it has a filter, a fit, fills and factors
 
 _USUAL, _POOLS = SUM | SEPARABLE | NAN_BOXES, SEPARABLE | NAN_BOXES | WHOLE_PIXELS
 _ALIGNS = _USUAL | MAX | VOLUMES | BOX_GRADIENT
 TRAITS = {
     Convention.CROP: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | BOX_GRADIENT),
     Convention.CROP_NEAREST: (OUTERMOST_FIRST, _USUAL | FILLS | VOLUMES | WHOLE_PIXELS | ONE_PIXEL),
-    Convention.LEGACY_CROP: (OUTERMOST_FIRST, _USUAL | FILLS),
     Convention.LEGACY_ALIGN_CENTRES: (INNERMOST_FIRST, _USUAL | FILLS),
     Convention.LEGACY_ALIGN_CORNERS: (INNERMOST_FIRST, _USUAL | FILLS),
     Convention.ALIGNED: (INNERMOST_FIRST, _ALIGNS | POSITION_SENSITIVE),
@@ -87,4 +88,5 @@ TRAITS = {
     Convention.UNROUNDED_POOL: (INNERMOST_FIRST, _POOLS | MAX),
     Convention.RESIZED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS | VOLUMES | PHOTOS),
     Convention.QUAD: (CORNERS, SUM | NAN_BOXES | PHOTOS),
+    Convention.AFFINE: (MATRIX, SUM | NAN_BOXES | PHOTOS),
 }

@@ -11,12 +11,6 @@ from .call import Pass
 from .conventions import WHOLE_PIXELS, Mode
 from .options import MAX_MAP_SIDE, Options, sum_dtype
 
-_FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
-# The back ends read and write these in place.
-KERNEL_DTYPES = *_FLOATS, torch.uint8, torch.bool, torch.int16, torch.uint16
-# These they can only copy, in pieces of a dtype above.
-COPIED_DTYPES = torch.int8, torch.int32, torch.int64
-
 
 def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     """To an integer dtype as the kernels do it: ties to even, saturating, and 0 for NaN."""
@@ -29,7 +23,7 @@ def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.itemsize <= 2:
         return whole.to(dtype)
     beyond = whole >= float(high)  # which, as a float, may be one too many
-    return torch.where(beyond, high, torch.where(beyond, 0.0, whole).to(dtype))
+    return torch.where(beyond, high, torch.where(beyond, 0.0, whole).long()).to(dtype)
 
 
 def rounded_number(value: float, dtype: torch.dtype) -> int:
@@ -38,17 +32,34 @@ def rounded_number(value: float, dtype: torch.dtype) -> int:
     return round(min(max(value, low), high)) if value == value else 0
 
 
+def as_held(value: float, dtype: torch.dtype) -> float:
+    """Infinite if a floating-point dtype overflows, as in the kernels. torch would raise."""
+    return value * math.inf if abs(value) > torch.finfo(dtype).max else value
+
+
 def pieces_of(integers: Tensor) -> Sequence[Tensor]:
     """Views that hold the bits of a tensor of COPIED_DTYPES."""
     piece = torch.uint8 if integers.itemsize == 1 else torch.int16
     return integers[..., None].view(piece).unbind(-1)
 
 
+def indexable(tensor: Tensor) -> Tensor:
+    """The same bits. Only some releases and devices can index or choose among unsigned ones."""
+    signed = {torch.uint16: torch.int16, torch.uint32: torch.int32}.get(tensor.dtype)
+    return tensor if signed is None else tensor.view(signed)
+
+
+def along_channels(values: Sequence[float], like: Tensor, dtype: torch.dtype) -> Tensor:
+    """To broadcast over crops. It is made on the device, since a copy from the host would wait."""
+    stacked = torch.stack([like.new_full((), each, dtype=dtype) for each in values])
+    return stacked.view(-1, *[1] * (like.dim() - 2))
+
+
 def _empty(
     like: Tensor, shape: Sequence[int], dtype: torch.dtype, *, channels_last: bool
 ) -> Tensor:
     if not channels_last:
-        return like.new_empty(shape, dtype=dtype)
+        return like.new_empty(*shape, dtype=dtype)  # a tuple takes longer to parse
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
 
@@ -68,14 +79,10 @@ def crops_dtype(feature_map: Tensor, options: Options) -> torch.dtype:
 
 
 def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor:
-    channels = feature_map.shape[1]
+    channels, dtype = feature_map.shape[1], crops_dtype(feature_map, options)
     if options.mode == Mode.POSITION_SENSITIVE:
         channels //= math.prod(options.size)
-    usual = options.threshold is None and options.dtype is None and not options.channels_last
-    if usual and feature_map.is_floating_point():
-        return feature_map.new_empty(box_count, channels, *options.size)  # the quickest form
     shape = (box_count, channels, *options.size)
-    dtype = crops_dtype(feature_map, options)
     return _empty(feature_map, shape, dtype, channels_last=options.channels_last)
 
 

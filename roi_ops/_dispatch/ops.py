@@ -10,13 +10,18 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
+from .._arguments import checks
 from .._backends.choice import backend_for
 from .._core import tensors
 from .._core.call import Boxes, Call, Pass
 from .._core.conventions import Mode
-from .op import Gradients, MaybeTensors
-from .wiring import WiredOp
+from .._core.errors import check_count, wrong_shape
+from .._core.options import Options, sum_dtype
+from .dtypes import forward_into, readable
+from .op import Gradients, MaybeTensors, Op
+from .registration import register
 
 
 def _with_zeros(maps: MaybeTensors, like: Tensor, backward: Pass) -> list[Tensor]:
@@ -30,7 +35,8 @@ def _with_zeros(maps: MaybeTensors, like: Tensor, backward: Pass) -> list[Tensor
 def _forward_linearly(maps: Sequence[Tensor], winners: Sequence[Tensor], saved: Call) -> Tensor:
     """`winners` is empty for a sum."""
     if not winners:
-        return forward(Call(maps, saved.boxes, saved.options, Pass(linear=True)))[0]
+        options = saved.options.but(fills=(), offsets=(0.0,) * len(saved.options.factors))
+        return forward(Call(maps, saved.boxes, options, Pass(linear=True)))[0]
     from .._geometry.taps import read_winners
 
     coordinates, indices, _ = saved.boxes.apart()
@@ -49,17 +55,15 @@ def _gradient_to_boxes(crops: Tensor, maps: Sequence[Tensor], saved: Call) -> Te
     return box_gradient(Call([crops, *maps], saved.boxes, saved.options))[0]
 
 
-def _copy_in_pieces(call: Call, crops: Tensor) -> None:
-    """For integers that are too wide for the kernels, where each cell is a copy of a pixel."""
-    fill = torch.tensor(call.options.fill, dtype=torch.float64, device="cpu")
-    sources, targets = tensors.pieces_of(call.operands[0]), tensors.pieces_of(crops)
-    fills = tensors.pieces_of(tensors.rounded_to(fill, crops.dtype))
-    for source, target, bits in zip(sources, targets, fills):
-        options = call.options.but(fill=float(bits), dtype=target.dtype)
-        backend_for(crops).forward(Call([source], call.boxes, options), target, winners=None)
+def _for_the_back_end(crops: Tensor, maps: Sequence[Tensor], options: Options) -> Tensor:
+    """The gradient of the crops as that of their sums, in a dtype that suits the maps."""
+    real = sum_dtype(maps[0].dtype)
+    if options.factors:
+        return crops.to(real) * tensors.along_channels(options.factors, crops, real)
+    return crops if sum_dtype(crops.dtype) == real else crops.to(real)
 
 
-class _Forward(WiredOp):
+class _Forward(Op):
     """From the maps to the crops, and to the winners if the pass asks for them."""
 
     def allocate(self, call: Call) -> list[Tensor]:
@@ -71,11 +75,7 @@ class _Forward(WiredOp):
 
     def compute(self, call: Call) -> list[Tensor]:
         results = self.allocate(call)
-        crops, dtype = results[0], call.options.dtype
-        if dtype is not None and dtype in tensors.COPIED_DTYPES:
-            _copy_in_pieces(call, crops)
-        else:
-            backend_for(crops).forward(call, crops, results[1] if len(results) > 1 else None)
+        forward_into(results[0], call, *results[1:])
         return results
 
     def for_backward(self, call: Call) -> Call:
@@ -85,9 +85,9 @@ class _Forward(WiredOp):
         return Call(call.operands, call.boxes, call.options, Pass(winners=numbers))
 
     def to_onnx(self, call: Call) -> list[Tensor]:
-        from .onnx import export_forward
+        from .._export.onnx import export_forward
 
-        crops = export_forward(call.operands, call.boxes, call.options)
+        crops = export_forward(call)
         if numbers := call.this_pass.winners:  # only a backward pass reads them, and ONNX has none
             return [crops, torch.stack([torch.full_like(crops, -1)] * numbers, 2)]
         return [crops]
@@ -115,14 +115,16 @@ class _Forward(WiredOp):
     def jvp(self, saved: Call, tangents: MaybeTensors) -> list[Tensor]:
         like = next((each for each in tangents if each is not None), saved.boxes.coordinates)
         maps = _with_zeros(tangents, like, saved.this_pass)
-        return [_forward_linearly(maps, self._winners(saved), saved)]
+        # torch turns forward mode off here, which would hide these ops from an outer jvp.
+        with forward_ad._set_fwd_grad_enabled(True):
+            return [_forward_linearly(maps, self._winners(saved), saved)]
 
     @staticmethod
     def _winners(saved: Call) -> list[Tensor]:
         return [saved.operands[0].detach()] if saved.options.mode == Mode.MAX else []
 
 
-class _Spread(WiredOp):
+class _Spread(Op):
     """From the gradient of the crops, and a maximum's winners, to the gradients of the maps."""
 
     def allocate(self, call: Call) -> list[Tensor]:
@@ -130,10 +132,13 @@ class _Spread(WiredOp):
 
     def compute(self, call: Call) -> list[Tensor]:
         maps = self.allocate(call)
-        crops, *winners = call.operands
-        if winners and not call.this_pass.winners:  # then it is the forward map
-            winners = locate.compute(forward.for_backward(Call(winners, call.boxes, call.options)))
-        backend_for(crops).spread(call, crops, winners[0] if winners else None, into=maps)
+        crops, winners = _for_the_back_end(call.operands[0], maps, call.options), None
+        if call.this_pass.winners:
+            winners = call.operands[1]
+        elif forward_maps := call.operands[1:]:
+            of_maximum = forward.for_backward(Call(forward_maps, call.boxes, call.options))
+            (winners,) = locate.compute(of_maximum)
+        backend_for(crops).spread(call, crops, winners, into=maps)
         return maps
 
     def save(self, call: Call, results: Sequence[Tensor]) -> Call:
@@ -155,7 +160,7 @@ class _Spread(WiredOp):
         return _spread_as_saved([tangent, *winners], saved)
 
 
-class _Locate(WiredOp):
+class _Locate(Op):
     """From a map to where each maximum lies: [boxes, channels, axes, *size], or -1 for none."""
 
     def allocate(self, call: Call) -> list[Tensor]:
@@ -169,7 +174,7 @@ class _Locate(WiredOp):
         return [winners]
 
 
-class _BoxGradient(WiredOp):
+class _BoxGradient(Op):
     """From the gradient of the crops, and the maps, to the gradient of the boxes."""
 
     keeps_channels_apart = False
@@ -180,7 +185,8 @@ class _BoxGradient(WiredOp):
     def compute(self, call: Call) -> list[Tensor]:
         (result,) = self.allocate(call)
         crops, *maps = call.operands
-        backend_for(result).box_gradient(call, maps, crops, into=result)
+        crops = _for_the_back_end(crops, maps, call.options)
+        backend_for(result).box_gradient(call, readable(maps), crops, into=result)
         return [result]
 
 
@@ -189,3 +195,42 @@ forward = _Forward("sample", profile_suffix="")
 spread = _Spread("spread", profile_suffix="_backward")
 locate = _Locate("locate", profile_suffix="_locate")
 box_gradient = _BoxGradient("box_gradient", profile_suffix="_backward_to_boxes")
+for _op in forward, spread, locate, box_gradient:
+    register(_op)
+
+
+def crops_of(call: Call) -> Tensor:
+    dtype = call.options.dtype
+    if call.options.threshold is not None or not (dtype is None or dtype.is_floating_point):
+        call = Call([each.detach() for each in call.operands], call.boxes, call.options)
+    return forward(call)[0]
+
+
+def crops_shape(call: Call) -> tuple[int, ...]:
+    return call.boxes.coordinates.shape[0], call.operands[0].shape[1], *call.options.size
+
+
+def checked_gradient(grads: Tensor, shape: Sequence[int]) -> Tensor:
+    """For other packages' autograd Functions: `grads` must have the shape of the crops."""
+    box_count, channels, *size = shape
+    grads = checks.feature_map("grads", grads, len(size))
+    check_count("grads", grads.shape[0], box_count)
+    if grads.shape[1] != channels:
+        raise wrong_shape("grads", grads, f"the map's {channels} channels")
+    if list(grads.shape[2:]) != size:
+        raise wrong_shape("grads", grads, f"the output's height and width, {size}")
+    return grads
+
+
+def map_gradient(call: Call, grads: Tensor, winners: Tensor | None = None) -> Tensor:
+    """The backward pass of a call by itself. Of its map, it reads only the shape and the dtype."""
+    (like,) = call.operands
+    grads = checked_gradient(grads, crops_shape(call)).to(like.dtype)
+    # Not `pass_back_to`: torch 2.4 compiles no strides in a backward.
+    backward = Pass(
+        winners=0 if winners is None else winners.shape[2],
+        map_shapes=[like.shape],
+        maps_channels_last=[False],
+    )
+    operands = [grads] if winners is None else [grads, winners]
+    return spread(Call(operands, call.boxes, call.options, backward))[0]

@@ -17,19 +17,17 @@ from torch.autograd import forward_ad
 from .._core.call import Boxes, Call
 from .._core.errors import check_count, check_map_size
 from .._core.subclasses import as_plain
-from . import autograd, stored
-from .eager import is_being_exported_to_onnx
-from .op import MaybeTensors, Op
+from .._core.watchers import is_being_exported_to_onnx
+from . import stored
+from .op import Derivatives, MaybeTensors, Op, Request, RoiOp, Transformable, gradients_of, remember
 
 
-def _outer_kernel(op: Op, function: type[autograd.Derivatives], *arguments: Any) -> list[Tensor]:
+def _outer_kernel(op: Op, function: type[Derivatives], *arguments: Any) -> list[Tensor]:
     call = stored.from_arguments(arguments)
     if is_being_exported_to_onnx(call.operands, call.boxes):
         return op.to_onnx(call)
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in call.operands)
-    request = autograd.Request(
-        op, call.options, call.this_pass, is_recorded=is_recorded, is_plain=False
-    )
+    request = Request(op, call.options, call.this_pass, is_recorded=is_recorded, is_plain=False)
     return list(function.apply(request, *call.boxes, *call.operands))
 
 
@@ -53,30 +51,28 @@ def _inner_kernel(op: Op, *arguments: Any) -> list[Tensor]:
     if levels is not None:
         check_count("levels", len(levels), len(coordinates))
     for each in call.operands:
-        check_map_size("a map", each, len(coordinates))
+        check_map_size("a map", each, len(coordinates), call.options)
     return op.compute_in_profile(call)
 
 
 def _inner_backward(ctx: Any, of_results: MaybeTensors) -> tuple[Any, ...]:
     to_operands, to_boxes, *to_others = ctx.needs_input_grad
-    found = autograd.gradients_of(ctx, of_results, to_operands=any(to_operands), to_boxes=to_boxes)
+    found = gradients_of(ctx, of_results, to_operands=any(to_operands), to_boxes=to_boxes)
     # The result must nest as the inputs do, and an empty list counts as a list of tensors.
     nones = [[None] * len(each) if isinstance(each, list) else None for each in to_others]
     return found.operands, found.coordinates, *nones
 
 
-def register(op: Op, outer: str, inner: str) -> torch.library.Library:
-    """The ops exist for as long as the result does."""
-
+def _define(op: Op, outer: str, inner: str) -> torch.library.Library:
     def fake(*arguments: Any) -> list[Tensor]:
         return op.allocate(stored.from_arguments(arguments))
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        autograd.remember(ctx, op, stored.from_arguments(inputs), output)
+        remember(ctx, op, stored.from_arguments(inputs), output)
 
     library = torch.library.Library("roi_ops", "FRAGMENT")
     library.define(outer + stored.SCHEMA)
-    library.impl(outer, partial(_outer_kernel, op, autograd.RoiOp), "CompositeImplicitAutograd")
+    library.impl(outer, partial(_outer_kernel, op, RoiOp), "CompositeImplicitAutograd")
 
     library.define(inner + stored.SCHEMA)
     library.impl(inner, partial(_inner_kernel, op), "CompositeExplicitAutograd")
@@ -85,9 +81,18 @@ def register(op: Op, outer: str, inner: str) -> torch.library.Library:
         f"roi_ops::{inner}", _inner_backward, setup_context=setup_context, lib=library
     )
 
-    under_func = partial(_outer_kernel, op, autograd.Transformable)
+    under_func = partial(_outer_kernel, op, Transformable)
     for name in (outer, inner):
         # A private key: without it, torch.func raises and the rest works.
         with contextlib.suppress(RuntimeError):
             library.impl(name, under_func, "FuncTorchDynamicLayerFrontMode")
     return library
+
+
+def register(op: Op) -> None:
+    outer, inner = f"_{op.name}", f"_{op.name}_kernel"
+    # If the package is imported a second time, the first import's kernels go on serving.
+    if not hasattr(torch.ops.roi_ops, outer):
+        op.library = _define(op, outer, inner)
+    op.outer = getattr(torch.ops.roi_ops, outer).default
+    op.inner = getattr(torch.ops.roi_ops, inner).default

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 
 from .._core.call import Boxes, Call, Pass
+from .._core.conventions import Convention
 from .._core.options import Options
 
 # torch.compile caches what it has traced on disk: our results' layouts, and our backward passes. It
 # finds those again by the op's arguments, which an upgrade of roi-ops would leave as they were. So
 # this is one of them. Raise it in a release that changes what ops.py allocates, saves or calls.
-REVISION = 1
+REVISION = 2
 
 # The type and name of each argument after the tensors. The names are those in Options and Pass.
 _REQUIRED = (
@@ -45,7 +46,16 @@ _OPTIONAL = (
     ("int", "map_dtype", 0),
     ("int", "revision", 0),
     ("int", "fit", 0),
+    ("bool", "clip", False),
+    ("bool", "is_image_list", False),
+    ("int[]?", "reversed_images", None),
+    ("float[]?", "fills", None),
+    ("float[]?", "factors", None),
+    ("float[]?", "offsets", None),
 )
+
+# Programs from before 0.2.0 have this for the drop-in's crop, which then blanked the image's edge.
+_RETIRED_CROP = 2
 
 # Numbers of our own, because torch 2.10's AOTInductor mistakes one ScalarType for another.
 _NUMBER_OF_DTYPE = {
@@ -61,6 +71,7 @@ _NUMBER_OF_DTYPE = {
     torch.uint16: 9,
     torch.int32: 10,
     torch.int64: 11,
+    torch.uint32: 12,
 }
 _DTYPE_OF_NUMBER = {number: dtype for dtype, number in _NUMBER_OF_DTYPE.items()}
 
@@ -75,11 +86,12 @@ SCHEMA = f"({', '.join(_DECLARATIONS)}) -> Tensor[]"
 _DEFAULTS = {name: default for _, name, default in _OPTIONAL}
 _NAMES = (*(name for _, name in _REQUIRED), *_DEFAULTS)
 _OPTION_NAMES = Options._fields
+_OPTIONAL_LISTS = "reversed_images", "fills", "factors", "offsets"
 
 
 def to_arguments(call: Call) -> list[Any]:
     options, this_pass = call.options, call.this_pass
-    values = {
+    values: dict[str, Any] = {
         **dict(zip(_OPTION_NAMES, options)),
         "dtype": _NUMBER_OF_DTYPE[options.dtype],
         "linear": this_pass.linear,
@@ -89,6 +101,10 @@ def to_arguments(call: Call) -> list[Any]:
         "map_dtype": _NUMBER_OF_DTYPE[this_pass.map_dtype],
         "revision": REVISION,
     }
+    for name in ("size", "scales"):
+        values[name] = list(values[name])
+    for name in _OPTIONAL_LISTS:
+        values[name] = list(values[name]) if values[name] else None
     return [list(call.operands), *call.boxes.apart(), *[values[name] for name in _NAMES]]
 
 
@@ -97,6 +113,10 @@ def from_arguments(arguments: Sequence[Any]) -> Call:
     operands, coordinates, indices, levels, *rest = arguments
     values: dict[str, Any] = _DEFAULTS | dict(zip(_NAMES, rest))
     values["dtype"] = _DTYPE_OF_NUMBER[values["dtype"]]
+    if values["convention"] == _RETIRED_CROP:
+        values["convention"] = Convention.CROP
+    for name in ("size", "scales", *_OPTIONAL_LISTS):
+        values[name] = tuple(values[name] or ())
     options = Options(**{name: values[name] for name in _OPTION_NAMES})
 
     # AOTInductor passes an empty list as None.

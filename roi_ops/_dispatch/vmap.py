@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .._core.call import Boxes, Call, Pass
-from .op import Op
 
+Op = Callable[[Call], list[Tensor]]
 Results = tuple[Tensor, ...]
 
 
@@ -60,15 +60,22 @@ def _as_more_channels(op: Op, batch: Batch) -> Results:
         maps_channels_last=this_pass.maps_channels_last,
         map_dtype=this_pass.map_dtype,
     )
-    results = op(Call(operands, call.boxes, call.options, wider))
+    options = call.options
+    if max(len(options.fills), len(options.factors)) > 1:
+        options = options.but(
+            fills=options.fills * size,
+            factors=options.factors * size,
+            offsets=options.offsets * size,
+        )
+    results = op(Call(operands, call.boxes, options, wider))
     return tuple(each.unflatten(1, (size, each.shape[1] // size)) for each in results)
 
 
-def over_batch(op: Op, batch: Batch) -> tuple[Results, int]:
+def over_batch(op: Op, batch: Batch, keeps_channels_apart: bool) -> tuple[Results, int]:
     """The results, and the dimension along which they have the batch."""
     if batch.size == 0:
         return _of_empty_batch(op, batch), 0
     shares_boxes = all(dim is None for dim in batch.box_dims)
-    if shares_boxes and op.keeps_channels_apart:
+    if shares_boxes and keeps_channels_apart and not batch.call.options.reversed_images:
         return _as_more_channels(op, batch), 1
     return _one_by_one(op, batch), 0

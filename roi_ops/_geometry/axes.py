@@ -51,7 +51,7 @@ def _steps_over(length: int) -> int:
     return torch.sym_max(length - 1, 1)  # type: ignore[return-value]
 
 
-def _within(x: Tensor, low: int, high: int) -> Tensor:
+def _within(x: Tensor, low: int, high: Tensor | int) -> Tensor:
     """False for NaN, also in ONNX's opset 11, where `>=` is "not less"."""
     return (x >= low) & (x <= high) & (x < torch.inf)
 
@@ -121,42 +121,22 @@ class Axis:
         raise NotImplementedError("roi_ops: this op has no box gradient")
 
 
-class LegacyCrop(Axis):
+class Crop(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         last = self.length - 1
-        self.step = _divide((b - a) * last, self.cells - 1 or 1)
+        position = (a + b) * 0.5 * last
         if self.cells > 1:
-            self.position = a * last + self.step * self.cell
-        else:
-            self.position = (a + b) * 0.5 * last
-
-    def _inside(self) -> Tensor:
-        return _within(self.position, 0, self.length - 1)
+            step, end = _divide((b - a) * last, self.cells - 1), b * last
+            position = a * last + step * self.cell
+            beyond = ((step > 0) & (position > end)) | ((step < 0) & (position < end))
+            position = torch.where(beyond, end, position)
+        # A sample that only rounding has carried off the map lies on its edge.
+        slack = ((a.abs() + b.abs()) * last * (4 * torch.finfo(a.dtype).eps)).clamp(max=1 / 64)
+        self.position = clamped(position, 0.0, a.new_full((), last))
+        self.inside = _within((position - self.position).abs(), 0, slack)
 
     def at(self, number: Tensor) -> Samples:
-        return _blend_at(self._inside(), self.position, self.length, 1.0)
-
-
-class LegacyAlignCorners(LegacyCrop):
-    def place(self, a: Tensor, b: Tensor) -> None:
-        last = _steps_over(self.length)
-        super().place(_divide(a, last), _divide(b, last))
-
-
-class LegacyAlignCentres(LegacyCrop):
-    def place(self, a: Tensor, b: Tensor) -> None:
-        step, last = _divide(b - a, self.cells), _steps_over(self.length)
-        first = _divide(a + step * 0.5 - 0.5, last)
-        super().place(first, first + _divide(step * (self.cells - 1), last))
-
-
-class Crop(LegacyCrop):
-    def place(self, a: Tensor, b: Tensor) -> None:
-        super().place(a, b)
-        if self.cells > 1:
-            step, position, end = self.step, self.position, b * (self.length - 1)
-            beyond = ((step > 0) & (position > end)) | ((step < 0) & (position < end))
-            self.position = torch.where(beyond, end, position)
+        return _blend_at(self.inside, self.position, self.length, 1.0)
 
     def slopes_at(self, number: Tensor) -> tuple[Slope, Slope]:
         zero = torch.zeros_like(number)
@@ -164,10 +144,23 @@ class Crop(LegacyCrop):
         return Slope((1 - along) * (self.length - 1), zero), Slope(along * (self.length - 1), zero)
 
 
+class LegacyAlignCorners(Crop):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        last = _steps_over(self.length)
+        super().place(_divide(a, last), _divide(b, last))
+
+
+class LegacyAlignCentres(Crop):
+    def place(self, a: Tensor, b: Tensor) -> None:
+        step, last = _divide(b - a, self.cells), _steps_over(self.length)
+        first = _divide(a + step * 0.5 - 0.5, last)
+        super().place(first, first + _divide(step * (self.cells - 1), last))
+
+
 class CropNearest(Crop):
     def at(self, number: Tensor) -> Samples:
         return _where_inside(
-            self._inside(), _round_half_away(self.position), torch.zeros_like(number), 1.0
+            self.inside, _round_half_away(self.position), torch.zeros_like(number), 1.0
         )
 
 
@@ -288,8 +281,11 @@ class Paste(Axis):
         return True
 
     def place(self, a: Tensor, b: Tensor) -> None:
-        self.position = (self.cell + 0.5 - a) / (b - a) * self.length - 0.5
+        along = (self.cell + 0.5 - a) / (b - a)
+        self.position = along * self.length - 0.5
         self.inside = (self.position > -1) & (self.position < self.length)
+        if self.options.ends_at_the_box():
+            self.inside = (along >= 0) & (along < 1)
 
     def run(self) -> Run:
         return Run(self.position.new_zeros(()), self.inside.to(self.position.dtype))
@@ -409,7 +405,6 @@ class Resized(Axis):
 AXES: dict[int, type[Axis]] = {
     Convention.CROP: Crop,
     Convention.CROP_NEAREST: CropNearest,
-    Convention.LEGACY_CROP: LegacyCrop,
     Convention.LEGACY_ALIGN_CENTRES: LegacyAlignCentres,
     Convention.LEGACY_ALIGN_CORNERS: LegacyAlignCorners,
     Convention.ALIGNED: Aligned,
@@ -424,4 +419,5 @@ AXES: dict[int, type[Axis]] = {
     Convention.UNROUNDED_POOL: UnroundedPool,
     Convention.RESIZED: Resized,
     Convention.QUAD: Bins,
+    Convention.AFFINE: Bins,
 }

@@ -1,4 +1,4 @@
-"""Which boxes count, and which level each reads. The twin of csrc/geometry/box.h."""
+"""Which boxes count, where they lie, and on which level. The twin of csrc/geometry/box.h."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from .._core.call import Boxes
-from .._core.options import Options
+from .._core.conventions import MATRIX
+from .._core.options import Options, sum_dtype
 
 
 class Placed(NamedTuple):
@@ -34,11 +35,31 @@ def nearest_levels(octaves: Tensor, scales: Sequence[float]) -> Tensor:
     return levels
 
 
-def place(boxes: Boxes, options: Options) -> Placed:
+def _corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
+    """[K, 8]: where the crop's corners come from. A singular matrix gives a quad without area."""
+    (height, width), (a, b, shift_x, c, d, shift_y) = size, matrices.split(1, 1)
+    # In OpenCV's coordinates, a corner lies half a pixel before the first pixel or after the last.
+    corner = torch.arange(4, device=matrices.device)
+    x = ((corner == 1) | (corner == 2)).to(matrices.dtype) * width - 0.5 - shift_x
+    y = (corner >= 2).to(matrices.dtype) * height - 0.5 - shift_y
+    inverse = 1 / (a * d - b * c)
+    points = [(d * x - b * y) * inverse + 0.5, (a * y - c * x) * inverse + 0.5]
+    quads = torch.stack(points, 2).flatten(1)
+    return torch.where((quads.abs() < 1e38).all(1, keepdim=True), quads, 0.0)
+
+
+def place(boxes: Boxes, options: Options, feature_map: Tensor) -> Placed:
     coordinates, indices, levels = boxes.apart()
     if options.canonical_scale > 0:
         x1, y1, x2, y2 = coordinates.detach().unbind(1)
         octaves = torch.log2(torch.sqrt((x2 - x1) * (y2 - y1)) / options.canonical_scale)
         levels = nearest_levels(options.canonical_octave + octaves + 1e-6, options.scales[::2])
     used, finite = indices != -1, (coordinates.abs() < torch.inf).all(1)
+    if options.box_form() == MATRIX:
+        coordinates = _corners_of_matrices(coordinates, options.size).to(
+            sum_dtype(feature_map.dtype)
+        )
+    if options.clip:
+        width, height = (coordinates.new_full((), feature_map.shape[dim]) for dim in (3, 2))
+        coordinates = torch.minimum(coordinates.clamp(min=0), torch.stack([width, height] * 2))
     return Placed(coordinates, indices, levels, used & finite, used & ~finite)

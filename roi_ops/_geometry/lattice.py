@@ -14,7 +14,7 @@ from .._core.conventions import (
 from .._core.options import Options
 from .axes import AXES, Axis, Run, Samples
 from .filters import radius_of
-from .fit import used_cells
+from .fit import UsedCells, used_cells
 from .taps import Taps, slope_taps, taps_of
 
 
@@ -56,7 +56,10 @@ class Lattice:
         cells = cells or [torch.arange(n, device=coordinates.device)[None] for n in options.size]
         self.cells = [along(each, 1 + axis, rank) for axis, each in enumerate(cells)]
         values = coordinates[(..., *[None] * (rank - 1))].unbind(1)
-        used = used_cells(values, options.size, options.fit) if options.fit else None
+        used = None
+        if options.fit:
+            fitted = used_cells([each.float() for each in values], options.size, options.fit)
+            used = [UsedCells(*(each.to(coordinates.dtype) for each in axis)) for axis in fitted]
         self.axes = [
             AXES[options.convention](
                 a,

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, Interpolation
+from .._core.arrays import Array, library_of
+from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, MATRIX, Interpolation
 from .._core.options import Options
 from .axes import Bins, Run, Samples, align_border
 from .filters import SHARP_CUBIC, clamped, filter_weight, radius_of
@@ -90,7 +91,7 @@ def _between(a: Sequence[Tensor], b: Sequence[Tensor], along: Tensor) -> list[Te
     return [rest * first + along * second for first, second in zip(a, b)]
 
 
-def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
+def corner_weights(x: Sequence[Array], y: Sequence[Array]) -> list[Array]:
     """The homogeneous weight of each of a quad's corners."""
     # Twice the area of the triangle at each corner. Its neighbours are k - 3 and k - 1.
     turns = [
@@ -99,12 +100,29 @@ def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
     ]
     largest = turns[0]
     for each in turns[1:]:
-        largest = torch.where(each.abs() > largest.abs(), each, largest)
+        largest = library_of(each).where(abs(each) > abs(largest), each, largest)
     return [turns[k - 2] / largest for k in range(4)]
 
 
-def is_convex(weights: Sequence[Tensor]) -> Tensor:
+def is_convex(weights: Sequence[Array]) -> Array:
     return (weights[0] > 0) & (weights[1] > 0) & (weights[2] > 0) & (weights[3] > 0)
+
+
+def lands_on_pixels(corners: Sequence[Tensor], rows: Tensor, columns: Tensor) -> Tensor:
+    """Whether, on one axis and but for rounding, the centre of every cell is that of a pixel."""
+    first, right, _, below = corners
+    across, down = ((right - first) / columns).round(), ((below - first) / rows).round()
+    to_first_pixel = (across + down - 1) * 0.5
+    origin = (first + to_first_pixel).round() - to_first_pixel
+    exact = (
+        origin,
+        origin + across * columns,
+        origin + across * columns + down * rows,
+        origin + down * rows,
+    )
+    given = torch.stack([*corners])
+    error, largest = (given - torch.stack(exact)).abs().sum(0), given.abs().amax(0)
+    return error <= (largest * (4 * torch.finfo(first.dtype).eps)).clamp(max=1 / 64)
 
 
 def _origin_of(corners: Sequence[Tensor], kind: int) -> Tensor:
@@ -128,6 +146,7 @@ class QuadLines(NamedTuple):
     along: Tensor  # for each column of samples, from 0 at the left to 1 at the right
     origin: Sequence[Tensor]  # y and x
     weights: Sequence[Tensor]  # whose product is a sample's
+    copies: Tensor  # whether the quad takes whole pixels to whole pixels
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "QuadLines":
         return QuadLines(
@@ -136,6 +155,7 @@ class QuadLines(NamedTuple):
             along=change(self.along),
             origin=[change(each) for each in self.origin],
             weights=[change(each) for each in self.weights],
+            copies=change(self.copies),
         )
 
 
@@ -145,7 +165,7 @@ class QuadLattice(Lattice):
     def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         x, y = values[::2], values[1::2]
         w = corner_weights(x, y)
-        self.convex = is_convex(w)
+        self.convex, self.points = is_convex(w), (y, x)
         self.corners = [(w[k] * (y[k] - y[0]), w[k] * (x[k] - x[0]), w[k]) for k in range(4)]
         self.origin = [_origin_of(each, self.options.interpolation) for each in (y, x)]
         return [(w[0], w[0])] * 2  # any will do
@@ -158,6 +178,18 @@ class QuadLattice(Lattice):
             return (cell + within) / number.new_full((), self.options.size[axis])
         return ((cell - used.first) + within) / used.number
 
+    def _copies(self) -> Tensor:
+        """Such a quad's positions are rounded, so that no neighbour gets any weight."""
+        if self.options.sampling_ratio > 1 or self.options.interpolation == Interpolation.NEAREST:
+            return torch.zeros_like(self.convex)
+        rows, columns = (
+            axis.cell.new_full((), axis.cells) if axis.used is None else axis.used.number
+            for axis in self.axes
+        )
+        both_axes = [torch.stack(corner) for corner in zip(*self.points)]
+        on_y, on_x = lands_on_pixels(both_axes, rows, columns).unbind()
+        return on_y & on_x
+
     def lines(self, part: Sequence[slice]) -> QuadLines:
         top_left, top_right, bottom_right, bottom_left = self.corners
         down = self._share(0, part[0])
@@ -167,6 +199,7 @@ class QuadLattice(Lattice):
             right=_between(top_right, bottom_right, down),
             along=self._share(1, part[1]),
             origin=self.origin,
+            copies=self._copies(),
             weights=[
                 weight
                 if axis.used is None
@@ -183,6 +216,7 @@ class QuadLattice(Lattice):
         for origin, offset, length, weight in zip(lines.origin, point, self.lengths, lines.weights):
             highest = w.new_full((), length - 1 + margin)
             position = clamped(origin + offset * inverse, float(-margin), highest)
+            position = torch.where(lines.copies, position.round(), position)
             pixel = position.floor()
             result.append(Samples(pixel, position - pixel, weight))
         return result
@@ -209,6 +243,6 @@ class QuadLattice(Lattice):
 
 
 def lattice_type(options: Options) -> type[Lattice]:
-    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice}.get(
+    return {CENTRE_SIZE_ANGLE: RotatedLattice, CORNERS: QuadLattice, MATRIX: QuadLattice}.get(
         options.box_form(), Lattice
     )

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .._api.call import planar_options
+from .._arguments.plans import planar_options
 from .._core.conventions import Convention, Mode
 from . import _from_torchvision
 from ._passes import Passes

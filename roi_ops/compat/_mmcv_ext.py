@@ -14,12 +14,13 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .. import __version__, deform_roi_pool
-from .._api import checks
 from .._api.align import align_convention
-from .._api.call import planar_options
+from .._arguments import checks
+from .._arguments.plans import planar_options
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
-from .._dispatch.eager import is_jit_tracing, outside_the_trace
+from .._core.watchers import is_jit_tracing, outside_the_trace
+from .._dispatch.ops import checked_gradient
 from . import _from_torchvision
 from ._passes import Passes
 
@@ -254,6 +255,7 @@ def deform_roi_pool_backward(
     with torch.enable_grad():
         leaves = input.detach().requires_grad_(), offset.detach().requires_grad_()
         crops = _deform(leaves[0], rois.detach(), leaves[1], **scalars)
+        grads = checked_gradient(grads, crops.shape)
         gradients = torch.autograd.grad(crops, leaves, grads, materialize_grads=True)
     for result, gradient in zip(results, gradients, strict=True):
         result.copy_(gradient)

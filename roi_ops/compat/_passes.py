@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .._api.call import checked, crops_of, map_gradient
+from .._arguments.call import checked
 from .._core.call import Boxes, Call
 from .._core.options import Options, sum_dtype
-from .._core.subclasses import as_plain
 from .._core.tensors import numbers_in_a_winner
 from .._dispatch import ops
+from .._dispatch.ops import crops_of, map_gradient
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Passes:
 
     def box_gradient(self, grads: Tensor, input: Tensor) -> Tensor:
         forward = self._call(input)
-        operands = [as_plain(grads), *forward.operands]
+        operands = [ops.checked_gradient(grads, ops.crops_shape(forward)), *forward.operands]
         return ops.box_gradient(Call(operands, forward.boxes, self.options))[0]
 
     def maxima(self, input: Tensor) -> tuple[Tensor, Sequence[Tensor]]:

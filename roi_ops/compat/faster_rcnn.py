@@ -3,10 +3,14 @@
 from torch import Tensor
 from torch.nn import functional
 
-from .._api import call, checks, pool
-from .._api.modules.base import OptionsModule
-from .._api.tracing import traced_whole
+from .._api import pool
+from .._arguments import checks
+from .._arguments.call import checked
+from .._arguments.module import OptionsModule
+from .._arguments.plans import planar_options
 from .._core.conventions import Convention
+from .._dispatch.ops import crops_of
+from .._export.tracing import traced_whole
 from . import _stand_in
 
 __all__ = ["RoIAlign", "RoIAlignAvg", "RoIAlignMax", "RoIPooling", "install"]
@@ -22,8 +26,8 @@ def install() -> None:
 
 @traced_whole
 def _sample_points(features: Tensor, rois: Tensor, size: tuple[int, int], scale: float) -> Tensor:
-    options = call.planar_options("faster_rcnn_align", Convention.FASTER_RCNN, size, scale)
-    return call.crops_of(call.checked({"input": features}, rois, options))
+    options = planar_options("faster_rcnn_align", Convention.FASTER_RCNN, size, scale)
+    return crops_of(checked({"input": features}, rois, options))
 
 
 class _Points(OptionsModule):

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from .. import RoIAlign, RoIPool
-from .._api import checks, pyramid
-from .._api.boxes import by_image
-from .._api.modules.base import OptionsModule
+from .._api import pyramid
+from .._arguments import checks
+from .._arguments.boxes import by_image
+from .._arguments.module import OptionsModule
 from .._core.conventions import INNERMOST_FIRST
 from .._geometry.boxes import nearest_levels
 from . import _stand_in

@@ -98,7 +98,7 @@ def test_every_op_checks_its_arguments(op):
     x, boxes, indices = op.inputs()
     long_map = x[..., :1].expand(*x.shape[:-1], 2**24 + 1)
     for arguments, message in [
-        ((x[0, 0], boxes, indices), r"has shape \[.*\], expected \[N, C, "),
+        ((x[None, None], boxes, indices), r"has shape \[.*\], expected \[N, C, "),
         ((x.cfloat(), boxes, indices), "has dtype torch.complex64, expected one of float32, "),
         ((x, boxes[:, 1:], indices), r"(boxes|quads) has shape \[5, \d\], expected \[K, \d\]"),
         ((x[:0], boxes, indices), "expected a map that is not empty, as there are 5 boxes"),
@@ -224,3 +224,41 @@ def test_the_limits_themselves_are_accepted(cpu_kernels):
     assert_matches(roi_ops.roi_align(x, rois, (1, 32768)), torch.ones(1, 1, 1, 32768))
     op = BY_NAME["align"]
     assert_matches(roi_ops.roi_align(x, rois, op.size, 1, 1024), torch.ones(1, 1, *op.size))
+
+
+def test_messages_name_the_real_cause():
+    photo, box = torch.ones(3, 9, 9), [[0, 0, 5, 5]]
+    with pytest.raises(ValueError, match=r"antialias is 'no', expected True or False$"):
+        roi_ops.resized_crop(photo, box, 2, antialias="no")
+    with pytest.raises(ValueError, match=r"\[1, 5\], expected \[K, 4\] .* without the image index"):
+        roi_ops.fitted_boxes([[0, 0, 0, 5, 5]], 2, "center")
+    with pytest.raises(TypeError, match="x is a list, expected a dict .* multiscale_roi_align"):
+        roi_ops.MultiScaleRoIAlign(["a"], 2, 2)([photo[None]], [box], [(9, 9)])
+    for name, value in ("fill", 1e300), ("mean", 1e300), ("std", 1e-300):
+        with pytest.raises(ValueError, match=f"{name} is .* do not overflow torch.float32"):
+            roi_ops.resized_crop(photo, box, 2, **{name: value})
+    assert roi_ops.resized_crop(photo.double(), [[9, 9, 11, 11]], 1, fill=1e300).eq(1e300).all()
+
+
+@pytest.mark.no_map_gradient
+def test_an_extrapolation_value_beyond_float32_is_infinite(backend):
+    ones = torch.ones(1, 1, 3, 3, device=backend.device)
+    crops = roi_ops.crop_and_resize(ones, [[2, 2, 3, 3]], [0], 1, extrapolation_value=-1e300)
+    assert crops.item() == -torch.inf
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.uint16, torch.int32], ids=str)
+def test_wide_integers_keep_their_units(dtype):
+    image, box = torch.full((1, 4, 4), 1000).to(dtype), [[0, 0, 4, 4]]
+    with pytest.raises(ValueError, match=r"mean is \[0\.5\], .* multiply mean and std by"):
+        roi_ops.resized_crop(image, box, 1, mean=0.5, std=0.5)
+    assert roi_ops.resized_crop(image, box, 1, mean=500, std=250).item() == 2
+    assert roi_ops.resized_crop(image, box, 1, std=0.5).item() == 2000
+
+
+def test_options_that_change_in_place_are_read_again():
+    image, box = torch.ones(1, 4, 4), [[0, 0, 4, 4]]
+    for mean in [0.5], np.array([0.5]), torch.tensor([0.5]):
+        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == 0.5
+        mean[0] = 0.25
+        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == 0.75

@@ -187,3 +187,30 @@ def test_an_empty_vector_is_no_boxes(empty):
         roi_ops.crop_affine(x[0], empty, 2),
     ):
         assert crops.shape == (0, 3, 2, 2)
+
+
+def test_boxes_as_pandas_and_face_detectors_give_them():
+    frame, table = torch.rand(3, 20, 20), [[1, 2.5, 9, 12], [0, 0, 20, 20]]
+    expected = roi_ops.resized_crop(frame, torch.tensor(table), 4)
+    of_objects = np.array(table, object)
+    assert torch.equal(roi_ops.resized_crop(frame, of_objects, 4), expected)
+    for tables in [None, of_objects, None], np.array([None, of_objects, None], object):
+        assert torch.equal(roi_ops.resized_crop([frame * 0, frame, frame * 0], tables, 4), expected)
+    assert roi_ops.resized_crop(frame, None, 4).shape == (0, 3, 4, 4)
+    assert roi_ops.roi_align(frame[None], [None], 4).shape == (0, 3, 4, 4)
+    with pytest.raises(ValueError, match="boxes is not an array of numbers"):
+        roi_ops.resized_crop(frame, np.array([[0, 0, "9", None]], object), 4)
+
+
+def test_quads_as_opencvs_contours():
+    frame, quads = torch.rand(3, 20, 20), np.int32([[[1, 1], [15, 2], [16, 12], [2, 13]]])
+    contours = quads[:, :, None]
+    expected = roi_ops.crop_quads(frame, quads, 4)
+    for image, given in (frame, contours), (frame, list(contours)), ([frame], [contours]):
+        assert torch.equal(roi_ops.crop_quads(image, given, 4), expected)
+    assert roi_ops.fitted_boxes(contours, 4, "corner").tolist() == [[0, 0, 4, 3]]
+
+
+def test_an_image_without_matrices_puts_nothing_on_the_cpu():
+    images, matrices = torch.ones(2, 3, 9, 9, device="meta"), torch.ones(1, 2, 3, device="meta")
+    assert roi_ops.crop_affine(images, [matrices, []], 8).is_meta

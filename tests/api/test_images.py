@@ -1,20 +1,18 @@
 """The forms in which a photo op takes its images."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torch
 
 import roi_ops
-from roi_ops._api import images
+from roi_ops._arguments import images
 
 from ..backends.test_photo_options import expected_of
 from ..backends.test_photos import BOXES, photo
 from ..helpers import assert_matches
 
 SIZE = 5, 6
-# The first takes the fused call on the CPU, and the second the steps.
+# On the CPU, the first is resampled in fixed point and the second in floats.
 either_way = pytest.mark.parametrize(
     ("options", "allowed"),
     [({"std": 1 / 255, "fill": [1, 2, 3], "clip": True}, 0.25), ({"fill": [1, 2, 3]}, 255e-5)],
@@ -55,7 +53,7 @@ def test_arrays(form, options, allowed):
     assert (roi_ops.resized_crop(array, BOXES, SIZE, **options) - expected).abs().max() <= allowed
     crops = roi_ops.resized_crop(array[None], [BOXES], SIZE, **options)
     assert crops.is_contiguous() and (crops - expected).abs().max() <= allowed
-    (part,) = images.read_images(array).parts
+    (part,) = images.read_images(array, dims=2).parts
     assert np.shares_memory(part.numpy(), array) == (form in IN_PLACE)
 
 
@@ -69,23 +67,66 @@ def test_gray_and_reversed_arrays_of_any_dtype(dtype):
     assert torch.equal(crops[0].double(), image.flip(0))
 
 
-@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "I;16", "F"])
-def test_pil_images(mode):
+@pytest.mark.parametrize(
+    "mode",
+    ["1", "L", "I", "F", "I;16", "I;16B", "RGB", "RGBX", "RGBa", "CMYK", "YCbCr", "LAB", "HSV"],
+)
+def test_a_pil_image_has_the_numbers_of_its_array(mode):
     pictures = pytest.importorskip("PIL.Image")
-    values = photo(len(mode) if "RGB" in mode else 1)
-    array = (
-        as_array(values).squeeze().astype({"I;16": np.uint16, "F": np.float32}.get(mode, np.uint8))
-    )
-    picture = pictures.fromarray(array)
-    assert picture.mode == mode
+    picture = pictures.frombytes(mode, (53, 41), photo(4, high=100).numpy().tobytes())
+    values = torch.from_numpy(np.atleast_3d(picture).astype(float)).permute(2, 0, 1).float()
     assert_matches(roi_ops.resized_crop(picture, BOXES, SIZE), expected_of(values, BOXES, SIZE))
 
 
-@pytest.mark.parametrize("mode", ["P", "1", "CMYK"])
-def test_pil_modes_that_are_not_colours(mode):
-    picture = pytest.importorskip("PIL.Image").new(mode, (9, 9))
-    with pytest.raises(ValueError, match=rf'image has mode {mode}, .*\.convert\("RGB"\)'):
+def test_a_palette_gives_its_labels_or_says_what_to_do():
+    pictures, labels = pytest.importorskip("PIL.Image"), photo(1)
+    picture = pictures.frombytes("P", (53, 41), labels.numpy().tobytes())
+    crops = roi_ops.resized_crop(picture, BOXES, SIZE, interpolation="nearest")
+    assert_matches(crops, expected_of(labels, BOXES, SIZE, interpolation="nearest"))
+    with pytest.raises(ValueError, match=r'image has mode P, .*"nearest".*\.convert\("RGB"\)'):
         roi_ops.resized_crop(picture, BOXES, SIZE)
+
+
+def test_a_tensor_without_a_dimension_for_channels_or_with_none_in_it(backend):
+    gray = photo(1).to(backend.device)
+    assert_matches(roi_ops.resized_crop(gray[0], BOXES, SIZE), expected_of(gray.cpu(), BOXES, SIZE))
+    for options in {}, {"interpolation": "nearest", "fill": 1, "dtype": torch.uint8}, {"std": 1}:
+        assert roi_ops.resized_crop(gray[:0], BOXES, SIZE, **options).shape == (
+            len(BOXES),
+            0,
+            *SIZE,
+        )
+        assert roi_ops.crop_affine(gray[:0], [np.eye(2, 3)], SIZE, **options).shape == (1, 0, *SIZE)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_volumes_as_arrays_and_lists(order):
+    scan = np.asarray(np.random.randint(-1024, 3000, (6, 7, 8, 2), np.int16), order=order)
+    box, expected = [1, 2, 3, 5, 5, 5], torch.from_numpy(scan[3:5, 2:5, 1:5]).movedim(3, 0).float()
+    for volume, boxes, channels in (
+        (scan, [box], 2),
+        (scan[..., 0], [box], 1),
+        ([scan[:3], scan], [None, [box]], 2),
+    ):
+        assert torch.equal(
+            roi_ops.resized_crop_3d(volume, boxes, (2, 3, 4))[0], expected[:channels]
+        )
+
+
+@pytest.mark.no_map_gradient
+@pytest.mark.parametrize("dtype", [torch.uint32, torch.int64, torch.float64], ids=str)
+def test_labels_of_uint32(backend, dtype):
+    labels = torch.from_numpy(np.uint32([[2**32 - 1, 2**31 + 1]])).to(backend.device)
+    options = {"interpolation": "nearest", "fill": 7, "dtype": dtype}
+    crops = roi_ops.resized_crop(labels, [[-1, 0, 2, 1]], (1, 3), **options)
+    assert crops.dtype == dtype and crops.cpu().numpy().ravel().tolist() == [
+        7,
+        2**32 - 1,
+        2**31 + 1,
+    ]
+    assert_matches(
+        roi_ops.resized_crop(labels, [[0, 0, 2, 1]], 1), torch.full((1, 1, 1, 1), 3.0 * 2**30)
+    )
 
 
 def a_list_and_its_boxes():
@@ -139,7 +180,7 @@ def test_every_image_of_a_list_gets_its_gradient(backend):
         assert_matches(torch.stack([each.sum() for each in gradients]), torch.tensor([1, 2, 0]))
 
 
-def test_where_the_indices_cannot_be_read_a_bad_one_is_still_refused():
+def test_a_list_with_indices_in_a_subclass():
     class Watched(torch.Tensor):
         pass
 
@@ -158,8 +199,8 @@ def test_where_the_indices_cannot_be_read_a_bad_one_is_still_refused():
         ([], ValueError, "image is an empty list"),
         (np.zeros(5), ValueError, r"image has shape \[5\], expected \[H, W\], \[H, W, C\] or"),
         (np.zeros((5, 5), object), ValueError, "image has dtype object"),
-        (np.zeros((5, 5), np.uint32), ValueError, "image has dtype torch.uint32"),
-        (torch.zeros(5, 5), ValueError, r"expected \[N, C, H, W\] or \[C, H, W\]"),
+        (np.zeros((5, 5), np.uint64), ValueError, "image has dtype torch.uint64"),
+        (torch.zeros(5), ValueError, r"expected \[N, C, H, W\], \[C, H, W\] or \[H, W\]"),
         ([photo(), photo()[None]], ValueError, r"image\[1\] has shape .* expected a single image"),
         ([photo(), photo(1)], ValueError, r"image\[1\] has .* the channels, dtype and device"),
         ([photo(), photo().float()], ValueError, r"image\[1\] has .*float32"),
@@ -172,15 +213,27 @@ def test_what_is_no_image(image, error, message):
         roi_ops.resized_crop(image, boxes, SIZE)
 
 
-@pytest.mark.parametrize("shape", [(32, 32, 3), (48, 64, 1), (2, 32, 40, 4)], ids=str)
-def test_a_tensor_in_numpys_order_warns_before_any_work(shape):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", r"image has shape .*\.permute.* numpy", module=__name__)
-        with pytest.raises(UserWarning):
-            roi_ops.resized_crop(torch.zeros(shape), "no boxes", 30_000)
+@pytest.mark.parametrize(
+    ("image", "cure"),
+    [
+        (torch.zeros(16, 16, 3), r"\.permute\(2, 0, 1\).* as a numpy array"),
+        ([torch.zeros(48, 64, 1)], r"\.permute\(2, 0, 1\)"),
+        (torch.zeros(2, 32, 40, 4), r"\.permute\(0, 3, 1, 2\)"),
+        (np.zeros((3, 16, 16)), r"\.transpose\(1, 2, 0\).* as a tensor"),
+        (np.zeros((2, 1, 16, 20)), r"\.transpose\(0, 2, 3, 1\)"),
+    ],
+)
+def test_an_image_in_the_other_layout_is_refused_before_any_work(image, cure):
+    with pytest.raises(ValueError, match=f"image.* has shape .*{cure}"):
+        roi_ops.resized_crop(image, "no boxes", 30_000)
 
 
-@pytest.mark.filterwarnings("error:image has shape")
-@pytest.mark.parametrize("shape", [(31, 32, 3), (32, 31, 3), (32, 32, 2), (32, 32, 5)], ids=str)
-def test_other_shapes_do_not_warn(shape):
+def test_a_volume_in_the_other_layout_is_refused():
+    with pytest.raises(ValueError, match=r"volume has shape .*\.transpose\(1, 2, 3, 0\)"):
+        roi_ops.resized_crop_3d(np.zeros((2, 5, 5, 16)), "no boxes", 30_000)
+
+
+@pytest.mark.parametrize("shape", [(15, 16, 3), (16, 15, 3), (32, 32, 2), (32, 32, 5)], ids=str)
+def test_other_shapes_are_taken_as_they_are(shape):
     assert roi_ops.resized_crop(torch.zeros(shape), BOXES, 1).shape[1] == shape[0]
+    assert roi_ops.resized_crop(np.zeros(shape[::-1]), BOXES, 1).shape[1] == shape[0]

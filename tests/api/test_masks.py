@@ -78,7 +78,28 @@ def test_paste_threshold(backend, dtype, threshold):
     masks, boxes = random_map((3, 7, 7), dtype), mask_boxes(3, (40, 70), dtype)
     got = roi_ops.paste_masks(masks.to(backend.device), boxes, (40, 70), threshold)
     assert got.dtype == torch.bool
-    assert torch.equal(got.cpu(), pasted_values(masks, boxes, (40, 70)) >= threshold)
+    expected = pasted_values(masks, boxes, (40, 70)) >= threshold
+    if threshold <= 0:
+        x1, y1, x2, y2 = boxes[:, :, None, None].unbind(1)
+        y, x = torch.arange(40)[:, None] + 0.5, torch.arange(70) + 0.5
+        expected &= (x1 <= x) & (x < x2) & (y1 <= y) & (y < y2)
+    assert torch.equal(got.cpu(), expected)
+
+
+@pytest.mark.no_map_gradient
+def test_paste_logits(backend):
+    logits = torch.tensor([-5.0, 5], device=backend.device).view(2, 1, 1).expand(2, 28, 28)
+    pasted = roi_ops.paste_masks(logits, [[10, 10, 20, 20]] * 2, (100, 100), 0.0)
+    assert pasted.sum((1, 2)).tolist() == [0, 100] and pasted[1, 10:20, 10:20].all()
+
+
+@pytest.mark.no_map_gradient
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.uint32, torch.int64], ids=str)
+def test_paste_labels(backend, dtype):
+    masks, boxes = torch.randint(2, (3, 7, 7)), mask_boxes(3, (40, 70), torch.float32)
+    pasted = roi_ops.paste_masks(masks.to(dtype).to(backend.device), boxes, (40, 70), 0.4)
+    assert pasted.dtype == torch.bool
+    assert torch.equal(pasted.cpu(), pasted_values(masks.float(), boxes, (40, 70)) >= 0.4)
 
 
 @pytest.mark.parametrize("threshold", [0.5, None])

@@ -13,8 +13,9 @@ import torch
 import roi_ops  # noqa: F401 (programs and scripts need its ops)
 
 RELEASES = sorted((Path(__file__).parents[1] / "data" / "released").iterdir())
+NORMALISED_BYTES = "letterbox", "affine", "photo_list"
 STORED = {
-    f"{release.name}-{name}-{form}": (inputs, output, form, data)
+    f"{release.name}-{name}-{form}": (name, inputs, output, form, data)
     for release in RELEASES
     for name, (inputs, output, forms) in torch.load(
         release / "stored.pt", weights_only=False
@@ -23,8 +24,8 @@ STORED = {
 }
 
 
-@pytest.mark.parametrize(("inputs", "output", "form", "data"), STORED.values(), ids=STORED)
-def test_stored_form_gives_what_it_gave(inputs, output, form, data):
+@pytest.mark.parametrize(("name", "inputs", "output", "form", "data"), STORED.values(), ids=STORED)
+def test_stored_form_gives_what_it_gave(name, inputs, output, form, data):
     if form in ("module", "fx"):
         call = pickle.loads(data)
     elif torch.__version__ < "2.14":
@@ -35,7 +36,11 @@ def test_stored_form_gives_what_it_gave(inputs, output, form, data):
         call = torch.jit.load(io.BytesIO(data))
     else:
         call = torch.export.load(io.BytesIO(data)).module()
-    torch.testing.assert_close(call(*inputs), output)
+    # Bytes may now be summed in fixed point, which keeps a quarter of a level.
+    slack = {"atol": 1, "rtol": 0} if output.dtype == torch.uint8 else {}
+    if name in NORMALISED_BYTES:
+        slack = {"atol": 0.25 / 255 / 0.224, "rtol": 0}
+    torch.testing.assert_close(call(*inputs), output, **slack)
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -12,13 +12,14 @@ RELEASED_ARGUMENTS = (
     "bool channels_last, bool box_grad, bool linear, SymInt[]? map_shapes, "
     "int[]? maps_channels_last, float canonical_scale=0., float canonical_octave=0., "
     'str name="op", int winners=0, int dtype=0, int interpolation=0, '
-    "bool antialias=False, bool border=False, int map_dtype=0"
+    "bool antialias=False, bool border=False, int map_dtype=0, int revision=0, int fit=0, "
+    "bool clip=False, bool is_image_list=False, int[]? reversed_images=None, float[]? fills=None, "
+    "float[]? factors=None, float[]? offsets=None"
 )
 NUMBERS = {
     Convention: {
         "CROP": 0,
         "CROP_NEAREST": 1,
-        "LEGACY_CROP": 2,
         "LEGACY_ALIGN_CENTRES": 3,
         "LEGACY_ALIGN_CORNERS": 4,
         "ALIGNED": 5,
@@ -33,6 +34,7 @@ NUMBERS = {
         "UNROUNDED_POOL": 14,
         "RESIZED": 15,
         "QUAD": 16,
+        "AFFINE": 17,
     },
     Fit: {"STRETCH": 0, "CENTRE": 1, "CORNER": 2},
     Mode: {"SUM": 0, "MAX": 1, "POSITION_SENSITIVE": 2},
@@ -50,6 +52,7 @@ DTYPES = {
     9: torch.uint16,
     10: torch.int32,
     11: torch.int64,
+    12: torch.uint32,
 }
 
 
@@ -84,9 +87,19 @@ def test_the_number_of_a_dtype(number, dtype):
 
 
 def test_what_a_new_program_holds():
-    module = roi_ops.ResizedCrop((2, 3), interpolation="bicubic", dtype=torch.int16)
+    module = roi_ops.ResizedCrop(
+        (2, 3), interpolation="bicubic", dtype=torch.int16, fit="corner", clip=True, fill=7
+    )
     program = torch.export.export(module, (torch.ones(1, 1, 4, 4), torch.ones(1, 5)))
     (node,) = [each for each in program.graph.nodes if "roi_ops" in str(each.target)]
     held = dict(zip([each.name for each in node.target._schema.arguments], node.args))
     expected = {"convention": 15, "size": [2, 3], "dtype": 8, "interpolation": 1, "antialias": True}
+    expected |= {"revision": 2, "fit": 2, "clip": True, "fills": [7.0]}
     assert {name: held[name] for name in expected} == expected
+
+
+def test_the_retired_number_of_the_drop_ins_crop_gets_the_mended_one():
+    ones, whole = torch.ones(1, 1, 8, 8), torch.tensor([[0.0, 0, 1, 1]])
+    options = 2, [14, 14], [1.0, 1.0], 0, 0, 0.0, None, False, False, False, None, None
+    (crops,) = torch.ops.roi_ops._sample([ones], whole, torch.zeros(1), None, *options)
+    assert crops.min() > 0.999

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from roi_ops._api.strides import infer_scales
+from roi_ops._arguments.strides import infer_scales
 
 from ..helpers import import_torchvision
 

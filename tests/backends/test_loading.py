@@ -250,6 +250,6 @@ def test_losing_private_torch_names_costs_only_the_shortcut():
         torch._C._len_torch_function_stack = hidden
         x = torch.ones(1, 1, 3, 3, requires_grad=True)
         roi_ops.roi_align(x, torch.zeros(1, 5), 2).sum().backward()
-        assert not roi_ops._dispatch.eager.is_plain([x]) and x.grad.sum() == 4
+        assert not roi_ops._core.watchers.is_plain([x]) and x.grad.sum() == 4
         """
     )

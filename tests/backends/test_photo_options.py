@@ -56,7 +56,7 @@ def test_quads(backend, kind, ratio, options):
 @pytest.mark.no_map_gradient
 @pytest.mark.parametrize("source", [torch.uint8, torch.int16, torch.float16], ids=str)
 def test_only_bytes_are_divided_by_255_and_the_result_has_its_dtype(backend, source):
-    image, options = photo().to(source), {"fill": 3.5, "mean": 0.5, "std": 0.25}
+    image, options = photo().to(source), {"fill": 3.5, "mean": 1, "std": 0.25}
     expected = expected_of(image, BOXES, **options)
     for dtype in None, torch.bfloat16:
         crops = roi_ops.resized_crop(image.to(backend.device), BOXES, SIZE, dtype=dtype, **options)
@@ -237,3 +237,56 @@ def test_clipping_does_not_make_an_infinite_box_finite(backend, dtype):
     boxes = [[0, 0, torch.inf, 9], [0, 0, 1e30, 9]]
     infinite, huge = roi_ops.resized_crop(image, boxes, 2, clip=True, mean=0)
     assert infinite.isnan().all() and huge.isfinite().all()
+
+
+@pytest.mark.parametrize("function", [roi_ops.resized_crop, roi_ops.crop_quads])
+@pytest.mark.parametrize(("channels", "last"), [(5, False), (8, True), (37, False), (37, True)])
+def test_a_fill_and_a_mean_for_each_of_many_channels(backend, function, channels, last):
+    boxes = MORE_BOXES if function is roi_ops.resized_crop else MORE_QUADS
+    options = {name: (torch.rand(channels) + 0.5).tolist() for name in ("fill", "mean", "std")}
+    image = torch.rand(1, channels, 41, 53, dtype=torch.float64)
+    assert_same_function(
+        lambda x: function(x[0], boxes, (4, 5), fit="center", channels_last=last, **options),
+        lambda x: expected_of(x[0], boxes, (4, 5), fit="center", **options),
+        (channels_last(image) if last else image).to(backend.device),
+    )
+
+
+@pytest.mark.parametrize("function", [roi_ops.resized_crop, roi_ops.crop_quads])
+def test_a_list_of_more_images_than_one_launch_holds(backend, function):
+    box = [-2, 1, 7, 9] if function is roi_ops.resized_crop else [-2, 1, 7, 0, 8, 9, 0, 7]
+    indices, options = [34, 0, 16, 15, 17, 34, 3], {"fill": [1, 2], "mean": 0.5, "std": [2, 4]}
+    options |= {"clip": True} if function is roi_ops.resized_crop else {}
+    rois = torch.tensor([[index, *box] for index in [*indices, -1]])
+
+    def images_of(x):
+        return [each[:, : 5 + number % 4, : 9 - number % 3] for number, each in enumerate(x)]
+
+    def theirs(x):
+        crops = [expected_of(images_of(x)[index], [box], (3, 4), **options) for index in indices]
+        return torch.cat([*crops, expected_of(x[0], [[0] * len(box)], (3, 4), **options)])
+
+    x = torch.rand(35, 2, 9, 9, dtype=torch.float64, device=backend.device)
+    assert_same_function(lambda x: function(images_of(x), rois, (3, 4), **options), theirs, x)
+
+
+@every_kind
+@pytest.mark.no_map_gradient
+@pytest.mark.backends("cpu", "portable", "cuda-on-host")
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_channels_that_run_backwards(backend, kind, dtype):
+    image, options = photo(), {"interpolation": kind, "fill": [1, 2, 3]}
+    bgr = image.flip(0).permute(1, 2, 0).numpy().astype(dtype, order="C")
+    for function, boxes in (roi_ops.resized_crop, MORE_BOXES), (roi_ops.crop_quads, MORE_QUADS):
+        crops = function(bgr[..., ::-1], boxes, SIZE, **options)
+        assert_matches(crops, expected_of(image, boxes, SIZE, **options))
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_the_default_device_changes_no_bit(backend, device):
+    images, options = [photo(), photo()], {"fit": "center", "fill": 114, "mean": 0.5}
+    expected = roi_ops.resized_crop(images, [BOXES, BOXES], SIZE, **options)
+    with torch.device(device):
+        crops = roi_ops.resized_crop(images, [BOXES, BOXES], SIZE, **options)
+    assert torch.equal(crops, expected)

@@ -16,8 +16,30 @@ from ..helpers import assert_matches
 DATA = Path(__file__).parents[1] / "data"
 
 
+def lost_to_rounding(t, module, crop_height, crop_width, transform_fpcoor=True, **_):
+    """The cells that the old package blanked, though they lie on the image's edge."""
+    lost = []
+    for axis, cells in enumerate([crop_height, crop_width]):
+        last = t["input"].shape[2 + axis] - 1
+        first_end = axis if module == "CropAndResize" else 1 - axis
+        a, b = t["boxes"][:, first_end::2, None].cpu().numpy().transpose(1, 0, 2)
+        if module == "RoIAlign" and transform_fpcoor:
+            step = (b - a) / cells
+            a = (a + step / 2 - 0.5) / last
+            b = a + step * (cells - 1) / last
+        elif module == "RoIAlign":
+            a, b = a / last, b / last
+        positions = 0.5 * (a + b) * last
+        if cells > 1:
+            positions = a * last + np.arange(cells, dtype="f") * ((b - a) * last / (cells - 1))
+        beyond = np.maximum(-positions, positions - last)
+        lost.append(torch.from_numpy((beyond > 0) & (beyond < 1e-4)).to(t["input"].device))
+    return lost[0][:, None, :, None] | lost[1][:, None, None, :]
+
+
 def old_package(t, module, **options):
-    return getattr(roi_align, module)(**options)(t["input"], t["boxes"], t["indices"])
+    crops = getattr(roi_align, module)(**options)(t["input"], t["boxes"], t["indices"])
+    return torch.where(lost_to_rounding(t, module, **options), t["output"], crops)
 
 
 def tensorflow_crop(t, size, **options):

@@ -84,15 +84,6 @@ def test_channels_last_output(backend, op, channels):
     assert_matches(crops, op.reference(*inputs))
 
 
-@pytest.mark.parametrize(("length", "cells"), [(8, 14), (16, 28)])
-@pytest.mark.no_map_gradient
-def test_whole_image_box_keeps_its_last_row_except_in_the_drop_in(backend, length, cells):
-    x = torch.ones(1, 1, length, length, device=backend.device)
-    inputs = x, torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([0]), (cells, cells)
-    assert_matches(BY_NAME["crop"](*inputs), x.new_ones(1, 1, cells, cells))
-    assert (BY_NAME["legacy_crop"](*inputs)[0, 0, -1] == -1.5).all()
-
-
 def _lattice(axes, sides):
     """A grid for grid_sample, from the pixel positions along each axis."""
     unit = [2 * each / (side - 1) - 1 for each, side in zip(axes, sides)]

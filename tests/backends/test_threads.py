@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from ..catalog import BY_NAME, every_engine
-from ..helpers import assert_matches, channels_last, with_gradient
+from ..helpers import assert_matches, channels_last, run_python, with_gradient
 
 
 def everything(op, x, boxes, indices, size):
@@ -67,3 +67,26 @@ def test_dataloader_workers(start):
         timeout=120,
     )
     torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("result", ["torch.uint8", "None"])
+def test_boxes_that_change_during_the_call_lead_nowhere_outside(result):
+    """The large boxes have more taps than those that were measured, or than any buffer holds."""
+    run_python(
+        f"""
+        import threading, torch, roi_ops
+        image, done = torch.ones(3, 2160, 3840, dtype=torch.uint8), threading.Event()
+        boxes = torch.tensor([[0.0, 0, 200, 200]]).repeat(100, 1)
+
+        def change():
+            while not done.wait(0.0005):
+                boxes[:, 2:] = 2360 - boxes[0, 2].item()
+
+        threading.Thread(target=change, daemon=True).start()
+        for _ in range(8):
+            crops = roi_ops.resized_crop(image, boxes, 16, dtype={result})
+            assert (crops.float() - 1).abs().max() < 1e-4
+        done.set()
+        """
+    )

@@ -187,3 +187,24 @@ def test_without_torchvision_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torchvision", None)
     with pytest.raises(ModuleNotFoundError, match="NMS from the package torchvision: pip install"):
         _layers_ext.nms(torch.ones(1, 4), torch.ones(1), 0.5)
+
+
+@pytest.mark.parametrize("size", [(3, 2), (2, 3)])
+def test_gradients_of_another_size_are_refused(size):
+    x, rois, grads = (
+        torch.ones(1, 2, 8, 8),
+        torch.tensor([[0.0, 1, 1, 6, 6]]),
+        torch.ones(1, 2, *size),
+    )
+    scalars = {"pooled_height": 2, "pooled_width": 2, "spatial_scale": 1.0}
+    for backward in (
+        lambda: _layers_ext.roi_align_backward(grads, rois, 1.0, 2, 2, *x.shape, 0),
+        lambda: _layers_ext.roi_pool_backward(grads, x, rois, grads.int(), 1.0, 2, 2, *x.shape),
+        lambda: _mmcv_ext.prroi_pool_backward(grads, rois, x.clone(), **scalars),
+        lambda: _mmcv_ext.prroi_pool_coor_backward(grads, grads, x, rois, rois.clone(), **scalars),
+        lambda: _mmcv_ext.deform_roi_pool_backward(
+            grads, x, rois, x[0, 0, :0, 0], x.clone(), x[0, 0, :0, 0], **scalars
+        ),
+    ):
+        with pytest.raises(ValueError, match=r"grads has shape .* height and width, \[2, 2\]"):
+            backward()

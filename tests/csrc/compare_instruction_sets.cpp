@@ -68,7 +68,7 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   problem.traits = traits_of(problem.convention);
   problem.conversion = thresholds ? Conversion::Threshold : Conversion::None;
   problem.dims = 2;
-  problem.filter = {static_cast<Interpolation>(pick(0, 2)), true, pick(0, 1) == 1};
+  problem.filter = {static_cast<Interpolation>(pick(0, 2)), true, pick(0, 1) == 1, false};
   problem.sampling_ratio = problem.convention == Convention::Quad ? pick(1, 2) : 0;
   problem.threshold = 0.123;
   const int channels = pick(0, 1) ? pick(1, 4) : pick(5, 50), count = pick(1, 6);
@@ -84,8 +84,8 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
     boxes[i] = static_cast<P>(low_ends >> i % 8 & 1 ? uniform(-3, 15) : uniform(10, 45));
   problem.boxes = boxes.data();
   problem.box_stride = 8;
-  problem.coordinate_stride = problem.level_count = 1;
-  problem.levels[0] = {map.array, {1, 1, 1}, 0};
+  problem.coordinate_stride = problem.batch_size = problem.level_count = 1;
+  problem.levels.first[0] = {map.array, {1, 1, 1}, 0};
 
   std::vector<double> results;
   problem.crops = crops.array;
@@ -98,7 +98,7 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
   problem.crops = cotangent.array;
   if (seed % 7 < 2) cpu::box_gradient(problem, kernels, one, slopes.data());
   results.insert(results.end(), slopes.begin(), slopes.end());
-  problem.levels[0].map = gradient.array;
+  problem.levels.first[0].map = gradient.array;
   cpu::spread(problem, kernels, one);
   gradient.append_to(results);
   return results;

@@ -22,14 +22,17 @@ struct Twin {
 thread_local std::vector<Twin> twins;
 
 int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners) {
-  const Problem problem = ProblemReader(given, Written::Maps).problem;
+  const ProblemReader call(given, Written::Maps);
+  const Problem& problem = call.problem;
   twins.clear();
   for (int level = 0; level < problem.level_count; ++level) {
     if (given.maps[level].numel() == 0) continue;
     const Array& map = problem.levels[level].map;
-    int64_t last = (map.count - 1) * map.count_stride + (map.channels - 1) * map.channel_stride;
+    const int64_t channels = (map.channels - 1) * map.channel_stride;  // they may run backwards
+    int64_t last = (map.count - 1) * map.count_stride + std::abs(channels);
     for (int axis = 0; axis < 3; ++axis) last += (map.side[axis] - 1) * map.stride[axis];
-    char* const sums = static_cast<char*>(map.data);
+    char* const sums =
+        static_cast<char*>(map.data) + std::min<int64_t>(channels, 0) * element_size(map.dtype);
     twins.push_back({sums, {sums, sums + (last + 1) * element_size(map.dtype)}});
   }
   const int64_t result = CudaPasses<Host>::spread_atomically(given, winners);

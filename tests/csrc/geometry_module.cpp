@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <array>
+#include <map>
 #include <tuple>
 #include <vector>
 
@@ -13,7 +14,8 @@ using namespace roi_ops;
 // For each cell: its number of samples, and its (pixel, weight) taps.
 static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
   // Each ratio also stands for a filter.
-  const Filter filter{static_cast<Interpolation>(ratio % 3), ratio != 1024, ratio % 2 == 1};
+  const Filter filter{static_cast<Interpolation>(ratio % 3), ratio != 1024, ratio % 2 == 1,
+                      ratio == 9};
   const auto axis = make_axis<float>(static_cast<Convention>(convention), a, b, length, {0, cells},
                                      ratio, filter);
   std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
@@ -45,7 +47,7 @@ static auto rotated_taps(std::array<float, 5> values, std::array<int, 2> lengths
 
 static auto quad_taps(std::array<float, 8> values, std::array<int, 2> lengths, int kind,
                       bool border) {
-  const Filter filter{static_cast<Interpolation>(kind), false, border};
+  const Filter filter{static_cast<Interpolation>(kind), false, border, false};
   PointBox<float> box{true, {}};
   box.quad = make_quad<float>(values.data(), lengths.data(), {{0, 1}, {0, 1}}, 5, filter);
   return taps_and_bounds(box, lengths);
@@ -53,9 +55,10 @@ static auto quad_taps(std::array<float, 8> values, std::array<int, 2> lengths, i
 
 // The form and flags of every convention.
 static auto conventions() {
-  std::vector<std::pair<int, unsigned>> rows;
-  for (Traits row; (row = traits_of(static_cast<Convention>(rows.size()))).flags;) {
-    rows.push_back({static_cast<int>(row.form), row.flags});
+  std::map<int, std::pair<int, unsigned>> rows;
+  for (int number = 0; number < 100; ++number) {
+    const Traits row = traits_of(static_cast<Convention>(number));
+    if (row.flags) rows[number] = {static_cast<int>(row.form), row.flags};
   }
   return rows;
 }

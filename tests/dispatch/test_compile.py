@@ -4,6 +4,7 @@ import io
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -168,3 +169,52 @@ def test_sizes_that_only_the_running_program_knows_are_checked():
         crop(x, boxes, indices[1:])
     with pytest.raises(ValueError, match=r"expected sides of at most 2\^24"):
         crop(x[..., :1].expand(-1, -1, -1, 2**24 + 1), boxes, indices)
+
+
+LETTERBOX = {"fill": 114, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+@pytest.mark.parametrize(
+    ("module", "box"),
+    [
+        (roi_ops.ResizedCrop(18), [1.0, 2, 30, 20]),
+        (roi_ops.ResizedCrop(18, clip=True, fit="center", **LETTERBOX), [-1.0, 2, 30, 20]),
+        (roi_ops.CropQuads(18, **LETTERBOX), [1.0, 2, 30, 1, 31, 20, 0, 22]),
+        (roi_ops.CropAffine(18, **LETTERBOX), [[0.6, 0.1, -2], [-0.1, 0.6, 3]]),
+    ],
+    ids=["plain", "letterbox", "quads", "affine"],
+)
+def test_a_photo_module_compiles_to_one_op_with_the_same_bits(module, box):
+    torch.compiler.reset()
+    graphs = []
+    compiled = torch.compile(
+        module, dynamic=True, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    for sides, count in ((33, 41), 2), ((50, 37), 5):
+        image, boxes = (
+            torch.randint(256, (3, *sides), dtype=torch.uint8),
+            torch.tensor([box] * count),
+        )
+        assert torch.equal(compiled(image, boxes), module(image, boxes))
+    (graph,) = graphs
+    assert sum("roi_ops" in str(node.target) for node in graph.graph.nodes) == 1
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_pil_image_or_an_array_inside_a_compiled_function(mode):
+    pixels = np.random.randint(256, size=(30, 40, len(mode)), dtype=np.uint8)
+
+    def prepare(image):
+        return roi_ops.resized_crop(image, [[1, 2, 30, 20]], 8, mean=0.5) * 2
+
+    for image in pytest.importorskip("PIL.Image").fromarray(pixels), pixels[..., ::-1]:
+        torch.compiler.reset()
+        assert torch.equal(torch.compile(prepare, backend="eager")(image), prepare(image))
+
+
+def test_a_compiled_call_refuses_the_other_layout():
+    torch.compiler.reset()
+    with pytest.raises(ValueError, match="permute"):
+        torch.compile(roi_ops.ResizedCrop(4), backend="eager")(
+            torch.ones(20, 20, 3), torch.ones(1, 4)
+        )

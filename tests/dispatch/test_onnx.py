@@ -230,3 +230,64 @@ def test_from_an_exported_program():
     exported = torch.export.export(program, program.inputs(), dynamic_shapes=dynamic_box_count())
     inputs = program.inputs(count=3)
     assert_matches(run(export(program, exported), *inputs), program(*inputs))
+
+
+class Called(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, boxes):
+        return self.function(x, boxes)
+
+
+def exported_result(function, x, boxes):
+    file = io.BytesIO()
+    options = {"opset_version": 16, "input_names": ["x", "boxes"], "dynamo": False}
+    torch.onnx.export(Called(function), (x, boxes), file, **options)
+    return run(onnx.load_from_string(file.getvalue()), x, boxes)
+
+
+@by_tracing
+def test_a_list_of_images_with_every_option():
+    x, options = (
+        torch.rand(2, 3, 12, 14),
+        {"clip": True, "fit": "center", "fill": [1, 2, 3], "std": 2},
+    )
+    rois = torch.tensor([[1, -2, 1, 30, 7], [-1, 0, 0, 4, 4], [0, 2.5, 1, 9, 11]])
+    crops = exported_result(
+        lambda x, rois: roi_ops.resized_crop([x[0], x[1, :, :9]], rois, (4, 5), **options), x, rois
+    )
+    images, boxes = [x[1, :, :9], x[0], x[0]], [rois[0, 1:], torch.zeros(4), rois[2, 1:]]
+    expected = [
+        reference.photo(image, box.numpy(), (4, 5), **options) for image, box in zip(images, boxes)
+    ]
+    assert_matches(crops, torch.stack(expected))
+
+
+@by_tracing
+def test_pasted_logits_end_at_their_box():
+    logits, boxes = (
+        torch.tensor([-5.0, 5]).view(2, 1, 1).repeat(1, 3, 3),
+        torch.tensor([[2.0, 2, 12, 12]] * 2),
+    )
+    pasted = exported_result(lambda *given: roi_ops.paste_masks(*given, 20, 0.0), logits, boxes)
+    assert pasted.sum((1, 2)).tolist() == [0, 100]
+
+
+@by_tracing
+def test_the_identity_spreads_no_nan():
+    depth = torch.where(torch.rand(1, 23, 23) < 0.25, torch.nan, 1.0)
+    crops = exported_result(roi_ops.CropAffine(23), depth, torch.eye(2, 3)[None])
+    assert_matches(crops[0], depth)
+
+
+@by_tracing
+@pytest.mark.parametrize("name", ["crop", "align", "resized"])
+def test_true_is_one_whichever_byte_holds_it(name):
+    op = BY_NAME[name]
+    mask, boxes, indices = op.inputs(dtype=torch.bool)
+    crops = exported_result(
+        lambda x, boxes: op(x, boxes, indices), (mask.byte() * 255).view(torch.bool), boxes
+    )
+    assert_matches(crops, op.reference(mask, boxes, indices))

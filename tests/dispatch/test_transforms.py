@@ -11,7 +11,7 @@ from roi_ops._core.options import Options
 from roi_ops._core.tensors import pass_back_to
 from roi_ops._dispatch import ops, stored
 
-from ..catalog import BY_NAME, every_engine, ops_with_box_grad
+from ..catalog import BY_NAME, every_engine, ops_with_box_grad, some_ops
 from ..helpers import assert_matches, assert_same_function, channels_last, with_gradient
 from ..programs import PROGRAMS, every_program
 
@@ -215,3 +215,14 @@ def test_the_pyramid_chooses_levels_in_its_kernel(cpu_kernels):
     with torch.profiler.profile() as profile:
         roi_ops.multiscale_roi_align(maps, rois, 2, [1 / 4, 1 / 8, 1 / 16])
     assert len([each for each in profile.events() if each.name.startswith("aten::")]) <= 2
+
+
+@some_ops("align", "align_max", "pool")
+def test_forward_mode_twice(op):
+    x, boxes, indices = op.inputs(1, 2, (4, 4), torch.float64)
+
+    def loss_with(function):
+        return lambda x: function(x.sin(), boxes, indices).square().sum()
+
+    twice = torch.func.jacfwd(torch.func.jacfwd(loss_with(op)))(x)
+    assert_matches(twice, torch.autograd.functional.hessian(loss_with(op.reference), x))

@@ -100,3 +100,15 @@ def test_roi_align_lets_its_boxes_change_before_backward():
     crops = op(x.requires_grad_(), boxes, indices)
     boxes *= 2
     assert_matches(torch.autograd.grad(crops.sum(), x)[0], expected)
+
+
+@pytest.mark.parametrize("name", ["legacy_crop", "legacy_align"])
+def test_surplus_indices_are_ignored(name):
+    op = BY_NAME[name]
+    x, boxes, indices = op.inputs()
+    surplus = torch.cat([indices, torch.tensor([99, -5])])
+    assert_same_function(
+        lambda x: op(x, boxes, surplus), lambda x: op.reference(x, boxes, indices), x
+    )
+    with pytest.raises(ValueError, match="box_ind has 4 entries, expected 5"):
+        op(x, boxes, indices[:4])

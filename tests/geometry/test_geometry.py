@@ -22,8 +22,8 @@ SEPARABLE = [each for each, (_, flags) in TRAITS.items() if flags & conventions.
 
 def test_both_tables_have_every_convention_and_agree():
     numbers = [value for name, value in vars(Convention).items() if name.isupper()]
-    assert numbers == list(TRAITS) == sorted(AXES) == list(range(len(numbers)))
-    assert geometry_module().conventions() == list(TRAITS.values())
+    assert numbers == list(TRAITS) == sorted(AXES)
+    assert geometry_module().conventions() == TRAITS
 
 
 @pytest.mark.parametrize("convention", SEPARABLE)

@@ -96,7 +96,7 @@ def test_cuda_compiles_beside_the_rsqrt_of_a_new_glibc(tmp_path, monkeypatch):
         'extern "C" double rsqrt(double) noexcept(true);\n#endif\n'
     )
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
-    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-I{tmp_path} -Xcompiler=-include,math.h")
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-I{tmp_path}")
     build = Build(tmp_path, compiler.find_system_compiler())
     steps = {}
     monkeypatch.setattr(build, "step", lambda _, to, __, words: steps.setdefault(to.stem, words))

@@ -1,6 +1,6 @@
 // Resizes an upright box of a photo in 16-bit integers.
 //
-// It is chosen for bytes whose crops are bytes too, or are normalised; see photos.cpp. A vector
+// It is chosen for bytes whose crops are bytes too, or are normalised; see direct.cpp. A vector
 // then holds 16 values where floats would make 8, and nothing is converted. For a band of 16 rows
 // of cells it blends the image's rows into lines. Those are transposed, so that the horizontal step
 // also takes whole vectors, whatever the number of channels. Then they are transposed back.
@@ -19,7 +19,8 @@ class QuantisedAxis {
   // Further out, float32 has too few digits to place a pixel.
   static bool suits(const Axis<float>& axis) {
     constexpr float kFar = 1 << 20;
-    return pairs_for(axis) <= kMostPairs && fabs(axis.start) < kFar && fabs(axis.limit) < kFar;
+    return axis.filter.interpolation != Interpolation::Nearest && pairs_for(axis) <= kMostPairs &&
+           fabs(axis.start) < kFar && fabs(axis.limit) < kFar;
   }
 
   const PairedTaps& make(const ByteKernels& kernels, const Axis<float>& axis, int first_cell,
@@ -44,9 +45,8 @@ class QuantisedAxis {
 
 class ByteResize {
  public:
-  ByteResize(const Problem& problem, const Photos& photos, const ByteKernels& kernels,
-             ByteWriter& writer)
-      : problem_(problem), photos_(photos), kernels_(kernels), writer_(writer) {}
+  ByteResize(const Problem& problem, const ByteKernels& kernels, ByteWriter& writer)
+      : problem_(problem), kernels_(kernels), writer_(writer) {}
 
   // `cells` lie within those that the axes use.
   void write(int64_t box, const BytePlanes& planes, const Axis<float>& down,
@@ -110,7 +110,7 @@ class ByteResize {
     const BytePlane plane = planes.at(number);
     int32_t fill[kMostPhotoChannels] = {};
     for (int channel = 0; channel < plane.channels; ++channel)
-      fill[channel] = photos_.fill[planes.destination_of(number, channel)];
+      fill[channel] = writer_.fill_of(planes.destination_of(number, channel));
     const Reach reach = reach_of(column_taps, band.cells, plane.width);
     const int length =
         (reach.read.end - reach.read.begin - 1) * plane.pixel_stride + plane.channels;
@@ -210,7 +210,6 @@ class ByteResize {
   }
 
   const Problem& problem_;
-  const Photos& photos_;
   const ByteKernels& kernels_;
   ByteWriter& writer_;
   QuantisedAxis down_, across_;

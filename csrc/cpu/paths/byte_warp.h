@@ -1,6 +1,6 @@
 // Straightens a quad of a photo in 16-bit integers, with one bilinear sample in a cell.
 //
-// It is chosen for bytes whose crops are bytes too, or are normalised; see photos.cpp. One load
+// It is chosen for bytes whose crops are bytes too, or are normalised; see direct.cpp. One load
 // then has every channel of two neighbouring pixels, and one multiplication weighs both.
 #pragma once
 
@@ -11,8 +11,11 @@ namespace roi_ops::cpu {
 
 class ByteWarp {
  public:
-  ByteWarp(const Photos& photos, const ByteKernels& kernels, ByteWriter& writer)
-      : photos_(photos), kernels_(kernels), writer_(writer) {}
+  ByteWarp(const ByteKernels& kernels, ByteWriter& writer) : kernels_(kernels), writer_(writer) {}
+
+  static bool suits(const Quad<float>& quad) {
+    return quad.filter.interpolation == Interpolation::Linear && quad.samples == 1;
+  }
 
   // `cells` lie within those that the quad uses.
   void write(int64_t box, const BytePlanes& planes, const Quad<float>& quad, const Rect& cells) {
@@ -54,7 +57,7 @@ class ByteWarp {
     int16_t* lines[kMostPhotoChannels];
     for (int channel = 0; channel < plane.channels; ++channel) {
       const int destination = planes.destination_of(number, channel);
-      fill[channel] = photos_.fill[destination];
+      fill[channel] = writer_.fill_of(destination);
       lines[channel] = by_channel_ + destination * kMostPoints;
     }
     kernels_.warp(plane, points, fill, lines);
@@ -69,7 +72,6 @@ class ByteWarp {
     }
   }
 
-  const Photos& photos_;
   const ByteKernels& kernels_;
   ByteWriter& writer_;
   float shares_[kMostPoints];

@@ -3,7 +3,6 @@
 // Doing that here, a line at a time, spares a second pass over the crops.
 #pragma once
 
-#include "cpu/plan/photo_batch.h"
 #include "cpu/plan/views.h"
 
 namespace roi_ops::cpu {
@@ -14,26 +13,40 @@ class ByteWriter {
  public:
   static constexpr int kLongestLine = kMostPoints * kMostPhotoChannels;
 
-  static bool suits(const Array& crops) {
-    return crops.stride[kWidth] == (alternates(crops) ? crops.channels : 1);
+  // Fixed point keeps a quarter of a level, which is enough for bytes and for a model's input.
+  static bool suits(const Problem& problem) {
+    const Array& crops = problem.crops;
+    const bool is_coarse =
+        problem.finish.scales ? is_floating(crops.dtype) : crops.dtype == Dtype::UInt8;
+    return problem.levels[0].map.dtype == Dtype::UInt8 && problem.dims == 2 && is_coarse &&
+           problem.conversion == Conversion::None && crops.channels <= kMostPhotoChannels &&
+           crops.stride[kWidth] == (alternates(crops) ? crops.channels : 1);
   }
 
-  ByteWriter(const Problem& problem, const Photos& photos, const InstructionSet& kernels)
+  static bool fills_are_bytes(const Problem& problem) {
+    const ChannelFinish<float>* const first = problem.finish.single;
+    return std::all_of(first, first + problem.finish.count, [](const ChannelFinish<float>& each) {
+      return each.fill == static_cast<float>(saturated(each.fill, 0, 255));
+    });
+  }
+
+  ByteWriter(const Problem& problem, const InstructionSet& kernels)
       : crops_(problem.crops),
+        finish_(problem.finish),
         kernels_(kernels.bytes),
         on_floats_(kernels.single.of[static_cast<int>(crops_.dtype)]),
         together_(alternates(crops_) ? static_cast<int>(crops_.channels) : 1) {
     const int length = std::min(crops_.side[kWidth], kMostPoints) * together_;
-    for (int line = 0; line < lines_of_a_row(); ++line) {
+    for (int line = 0; finish_.scales && line < lines_of_a_row(); ++line) {
       for (int i = 0; i < length; ++i) {
-        const int channel = line + i % together_, at = line * kMostPoints + i;
-        factors_[at] = photos.factor[channel] / (1 << kLevelBits);
-        offsets_[at] = photos.offset[channel];
-        fills_[at] = static_cast<int16_t>(photos.fill[channel] << kLevelBits);
+        const ChannelFinish<float>& own = finish_.of<float>(together_ > 1 ? i % together_ : line);
+        factors_[line * kMostPoints + i] = own.factor / (1 << kLevelBits);
+        offsets_[line * kMostPoints + i] = own.offset;
       }
     }
   }
 
+  int32_t fill_of(int channel) const { return saturated(finish_.of<float>(channel).fill, 0, 255); }
   int channels_in_a_line() const { return together_; }
   int lines_of_a_row() const { return static_cast<int>(crops_.channels) / together_; }
 
@@ -62,33 +75,18 @@ class ByteWriter {
     if (!is_float32) on_floats_.store_line(wide_, strip_of_elements(to, count, /*stride=*/1));
   }
 
-  void write_fill(int64_t box, const Rect& cells) {
-    for (int line = 0; line < lines_of_a_row(); ++line) {
-      for (int64_t row = cells.top; row < cells.bottom; ++row) {
-        for (int64_t left = cells.left; left < cells.right; left += kMostPoints) {
-          const int count = static_cast<int>(std::min<int64_t>(cells.right - left, kMostPoints));
-          write(box, row, left, count, line, fills_ + line * kMostPoints);
-        }
-      }
-    }
-  }
-
-  void write_nan(int64_t box, const Rect& cells) const {
-    fill(on_floats_, kNan, View::of_entry(crops_, box), cells);
-  }
-
  private:
   static bool alternates(const Array& crops) {
     return crops.channel_stride == 1 && crops.stride[kWidth] == crops.channels;
   }
 
   const Array& crops_;
+  const Finish& finish_;
   const ByteKernels& kernels_;
   const TensorKernels<float>& on_floats_;
   const int together_;
   // For each element of each line.
   float factors_[kLongestLine], offsets_[kLongestLine], wide_[kLongestLine];
-  int16_t fills_[kLongestLine] = {};
 };
 
 }  // namespace roi_ops::cpu

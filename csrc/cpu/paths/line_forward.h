@@ -4,6 +4,7 @@
 // planar boxes that shrink much, since there it transposes a few lines in place of many rows.
 #pragma once
 
+#include "cpu/paths/finisher.h"
 #include "cpu/paths/lines.h"
 #include "cpu/paths/sweep.h"
 
@@ -14,8 +15,8 @@ class LineForward {
  public:
   using Box = typename Plan<P>::Box;
 
-  LineForward(const Problem& problem, const Toolkit<P>& toolkit)
-      : problem_(problem), toolkit_(toolkit) {}
+  LineForward(const Problem& problem, const Toolkit<P>& toolkit, Finisher<P>& finisher)
+      : problem_(problem), toolkit_(toolkit), finisher_(finisher) {}
 
   // Does the sweep's part of a box, unless another way suits the box better.
   bool try_write(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
@@ -23,7 +24,8 @@ class LineForward {
     if (!is_separable_sum(problem_) || !weighs_most_columns(problem_, taps, footprint))
       return false;
     const Array& map = problem_.levels[box.place.level].map;
-    if (width_of(footprint) * channels_per_line(map) > kMaxLineLength) return false;
+    if (width_of(footprint) * channels_per_line(in_memory_order(map)) > kMaxLineLength)
+      return false;
     if (has_few_channels(problem_)) {
       write_rows_in_lanes(sweep, box, taps);
       return true;
@@ -44,27 +46,12 @@ class LineForward {
  private:
   static constexpr int64_t kShrink = 6;
 
-  // Fills the rows of cells that have no taps, and visits the others in batches.
-  template <class Visit>
-  void for_each_batch(const Runs<P>& rows, const View& out, const Rect& cells, int64_t batch,
-                      Visit visit) const {
-    for_each_stretch_of_cells(rows, cells, batch, [&](const Rect& stretch, bool weighs) {
-      if (weighs) return visit(stretch);
-      fill_empty(out, stretch);
-    });
-  }
-
-  void fill_empty(const View& out, const Rect& cells) const {
-    fill(toolkit_.crops, empty_value<P>(problem_, BoxState::Live), out, cells);
-  }
-
   // The horizontal step, over transposed lines.
   void sum_columns(const Source& lines, const BoxTaps<P>& taps, const Rect& cells, P* tile,
                    Destination destination) const {
     const Tap<P> only_row{/*index=*/0, /*weight=*/1};
     toolkit_.scratch.sum(lines, columns_only(taps, &only_row), in_row(0, cells.left, cells.right),
                          static_cast<P>(problem_.fill), tile, destination);
-    convert_tile(problem_, tile, width_of(cells) * pitch_for(lines.channels));
   }
 
   void write_channels_in_lanes(const Box& box, const BoxTaps<P>& taps, const Slice& slice) {
@@ -74,7 +61,8 @@ class LineForward {
     const int64_t length = pitch_for(width_of(span)), width = width_of(slice.cells);
     const int pitch = pitch_for(slice.channels);
     const int64_t batch = std::max<int64_t>(1, kTileCells / std::max(length, width));
-    for_each_batch(taps.rows, out, slice.cells, batch, [&](const Rect& cells) {
+    for_each_stretch_of_cells(taps.rows, slice.cells, batch, [&](const Rect& cells, bool weighs) {
+      if (!weighs) return finisher_.write_empty(box, cells, slice.first, slice.channels);
       const int64_t size = height_of(cells) * length;
       P* lines = scratch_.lines.get(slice.channels * size);
       std::fill_n(lines, slice.channels * size, P(0));  // the spare lanes are transposed too
@@ -93,26 +81,28 @@ class LineForward {
         sum_columns(line_source(transposed, origin, pitch, slice.channels), taps, cells,
                     tile + row * width * pitch, out.no_destination());
       }
+      finisher_.finish_tile(box, tile, cells, slice.first, slice.channels);
       store_tile(toolkit_.crops, tile, out, cells);
     });
   }
 
   void write_rows_in_lanes(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
     const Array& crops = problem_.crops;
-    const int64_t together = channels_per_line(problem_.levels[box.place.level].map);
+    const int64_t together =
+        channels_per_line(in_memory_order(problem_.levels[box.place.level].map));
     const int64_t width = crops.side[kWidth];
     // The columns of cells with taps: a pasted mask covers little of its image.
     const int64_t* starts = taps.columns.starts;
     const int64_t left = std::upper_bound(starts, starts + width, starts[0]) - starts - 1;
     const int64_t right = std::lower_bound(starts, starts + width, starts[width]) - starts;
     const auto write_group = [&](int64_t group, int64_t top, int64_t bottom) {
-      const View out(crops, box.number, group * together, together);
-      for_each_batch(taps.rows, out, {top, bottom, 0, width}, line_batch(crops, together),
-                     [&](const Rect& cells) {
-                       if (right - left < width) fill_empty(out, cells);
-                       write_rows(box, taps, group * together, together,
-                                  {cells.top, cells.bottom, left, right});
-                     });
+      const int64_t first = group * together;
+      const auto write_batch = [&](const Rect& cells, bool weighs) {
+        if (!weighs || right - left < width) finisher_.write_empty(box, cells, first, together);
+        if (weighs) write_rows(box, taps, first, together, {cells.top, cells.bottom, left, right});
+      };
+      for_each_stretch_of_cells(taps.rows, {top, bottom, 0, width}, line_batch(crops, together),
+                                write_batch);
     };
     for_each_in_part(crops.channels / together, whole(crops).bottom, sweep.part, sweep.parts,
                      write_group);
@@ -125,7 +115,8 @@ class LineForward {
     const int64_t count = height_of(cells), length = width_of(span) * together;
     const int pitch = pitch_for(count), line_pitch = pitch_for(length);
 
-    const View plane = View::of_channel(map, box.place.image, first_channel);
+    const int64_t lowest = map.channel_stride < 0 ? together - 1 : 0;  // in memory
+    const View plane = View::of_channel(map, box.place.image, first_channel + lowest);
     Source rows = plane.source();
     rows.column_stride /= together;  // so the channels that share a line count as its columns
     // Fetch what the row of cells a few further down will read.
@@ -144,15 +135,17 @@ class LineForward {
       const int64_t bytes_per_cell =
           strip.channel_stride == strip.pixels ? count * out.element_size : 0;
       const Destination destination{static_cast<const char*>(strip.data), bytes_per_cell};
-      const int64_t origin = (channel - span.left * together) * pitch;
+      const int64_t origin = (std::abs(channel - lowest) - span.left * together) * pitch;
       sum_columns(line_source(transposed, origin, together * pitch, count), taps, cells, tile,
                   destination);
+      finisher_.finish_rows(box, tile, cells, first_channel + channel);
       toolkit_.crops.store_tile(tile, pitch, strip);
     }
   }
 
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
+  Finisher<P>& finisher_;
   LineScratch<P> scratch_;
 };
 

@@ -4,6 +4,7 @@
 // blended by the vector kernel, which is most of the work, and the rest is summed in float64.
 #pragma once
 
+#include "cpu/paths/finisher.h"
 #include "cpu/paths/sweep.h"
 
 namespace roi_ops::cpu {
@@ -13,8 +14,8 @@ class LongSums {
  public:
   using Box = typename Plan<P>::Box;
 
-  LongSums(const Problem& problem, const Toolkit<P>& toolkit)
-      : problem_(problem), toolkit_(toolkit) {}
+  LongSums(const Problem& problem, const Toolkit<P>& toolkit, Finisher<P>& finisher)
+      : problem_(problem), toolkit_(toolkit), finisher_(finisher) {}
 
   // The depth of `taps` is not folded into their rows.
   void write(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
@@ -28,7 +29,7 @@ class LongSums {
           for (int64_t column = cells.left; column < cells.right; ++column, cell += pitch)
             sum_cell(box, taps, slice, row, column, cell);
         }
-        convert_tile(problem_, tile, area_of(cells) * pitch);
+        finisher_.finish_tile(box, tile, cells, slice.first, slice.channels);
         store_tile(toolkit_.crops, tile, slice.of_crops(problem_.crops, box.number), cells);
       });
     });
@@ -98,6 +99,7 @@ class LongSums {
 
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
+  Finisher<P>& finisher_;
   Scratch<P> tile_, line_;
   Scratch<double> sums_;
 };

@@ -4,18 +4,26 @@
 // reading its pixels, so the lanes of a vector hold eight points in place of eight channels.
 #pragma once
 
+#include "cpu/paths/finisher.h"
 #include "cpu/paths/sweep.h"
 
 namespace roi_ops::cpu {
 
-inline bool is_warp(const Problem& problem) {
-  const Array& map = problem.levels[0].map;
-  const double extent = 1.0 * map.side[kHeight] * static_cast<double>(map.stride[kHeight]) +
-                        1.0 * map.side[kWidth] * static_cast<double>(map.stride[kWidth]);
-  constexpr int kWidestRead = 8;  // a stencil and its spare pixels
-  return problem.traits.form == BoxForm::Corners && map.channels <= kLanes / 2 &&
-         problem.level_count == 1 && extent < INT32_MAX &&
-         std::min(map.side[kHeight], map.side[kWidth]) >= kWidestRead;
+// The kernels count a pixel's offset in 32 bits.
+inline bool has_short_offsets(const Array& map) {
+  return 1.0 * map.side[kHeight] * static_cast<double>(map.stride[kHeight]) +
+             1.0 * map.side[kWidth] * static_cast<double>(map.stride[kWidth]) <
+         INT32_MAX;
+}
+
+inline bool has_quads_of_few_channels(const Problem& problem) {
+  return has_quads(problem) && problem.crops.channels <= kLanes / 2;
+}
+
+inline bool is_warp(const Problem& problem, const Array& map) {
+  constexpr int kWidestStencil = 4;
+  return has_quads_of_few_channels(problem) && has_short_offsets(map) &&
+         std::min(map.side[kHeight], map.side[kWidth]) >= kWidestStencil;
 }
 
 // Of `count` samples along a line, at these shares of it.
@@ -56,8 +64,8 @@ class WarpLines {
     const int cells = used.end - used.begin;
     P* const shares = shares_.get(cells + kWarpBlock);
     if (sample == sample_ && cells == cells_) return shares;
-    for (int i = 0; i < cells + kWarpBlock; ++i)
-      shares[i] = share_across(quad, used.begin + i, sample);
+    for (int i = 0; i < cells + kWarpBlock; ++i)  // the spare ones repeat the last
+      shares[i] = share_across(quad, used.begin + std::min(i, cells - 1), sample);
     sample_ = sample;
     cells_ = cells;
     return shares;
@@ -70,48 +78,53 @@ class WarpLines {
 template <class P>
 class WarpForward {
  public:
-  WarpForward(const Problem& problem, const Toolkit<P>& toolkit)
-      : problem_(problem), toolkit_(toolkit) {}
+  WarpForward(const Problem& problem, const Toolkit<P>& toolkit, const Finisher<P>& finisher)
+      : problem_(problem), toolkit_(toolkit), finisher_(finisher) {}
 
   void write(const Sweep<P>& sweep, const typename Plan<P>::Box& box) {
     const PointBox<P> points = point_box<P>(problem_, box.number, box.place.level);
+    const Rect used = rect_of(points.quad.used.rows, points.quad.used.columns);
     const auto write_rows = [&](int64_t, int64_t top, int64_t end) {
-      for (int row = static_cast<int>(top); row < end; ++row) write_row(box, points, row);
+      const Rect all{top, end, 0, problem_.crops.side[kWidth]}, cells = intersection(all, used);
+      finisher_.write_empty_around(box, all, cells);
+      for (int64_t row = cells.top; row < cells.bottom; ++row)
+        write_row(box, points, static_cast<int>(row));
     };
     for_each_in_part(/*items=*/1, problem_.crops.side[kHeight], sweep.part, sweep.parts,
                      write_rows);
   }
 
  private:
+  // Its used columns.
   void write_row(const typename Plan<P>::Box& box, const PointBox<P>& points, int row) {
-    const int width = problem_.crops.side[kWidth];
-    const int64_t pitch = width + kWarpBlock, channels = problem_.crops.channels;
-    P* const lines = lines_.get(channels * pitch);
-    const FittedCells& used = points.quad.used;
-    const Span columns = used.rows.holds(row) ? used.columns : Span{};
-    if (!columns.empty()) {
-      const Source source = View::of_entry(problem_.levels[0].map, box.place.image).source();
-      bool has_no_nan = true;
-      warps_.for_each(points.quad, row, [&](const Warp<P>& warp) {
-        has_no_nan = toolkit_.map.warp(source, warp, lines + columns.begin, pitch);
-      });
-      if (!has_no_nan) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
-    }
-    for (int64_t channel = 0; channel < channels; ++channel) {
+    const Span columns = points.quad.used.columns;
+    const int64_t count = columns.end - columns.begin, pitch = count + kWarpBlock;
+    P* const lines = lines_.get(problem_.crops.channels * pitch);
+    P* const missing = problem_.finish.fills ? missing_.get(pitch) : nullptr;
+    if (missing) std::fill_n(missing, pitch, P(0));
+    const Array& map = problem_.levels[box.place.level].map;
+    const Source source = View::of_entry(map, box.place.image).source();
+    bool has_no_nan = true;
+    warps_.for_each(points.quad, row, [&](Warp<P> warp) {
+      warp.missing = missing;
+      has_no_nan = toolkit_.map.warp(source, warp, lines, pitch);
+    });
+    if (!has_no_nan) redo_nans(points, box.footprint.rect, source, row, lines, pitch);
+    const P samples = static_cast<P>(points.quad.samples * points.quad.samples);
+    for (int64_t i = 0; missing && samples > 1 && i < count; ++i) missing[i] /= samples;
+    for (int channel = 0; channel < source.channels; ++channel) {
       P* const line = lines + channel * pitch;
-      std::fill(line, line + columns.begin, P(0));
-      std::fill(line + columns.end, line + width, P(0));
-      convert_tile(problem_, line, width);
+      finisher_.finish_line(line, count, channel, missing);
       const View out = View::of_channel(problem_.crops, box.number, channel);
-      toolkit_.crops.store_line(line, strip_of_elements(out.at(row, 0), width, out.column_stride));
+      toolkit_.crops.store_line(line, out.strip(row, columns.begin, count));
     }
   }
 
-  // The kernel gives up on points near the border, which then take the general way.
+  // The kernel lets a NaN through that has no weight, so such cells take the general way.
   void redo_nans(const PointBox<P>& box, const Rect& footprint, const Source& source, int row,
                  P* lines, int64_t pitch) const {
     for (int column = box.quad.used.columns.begin; column < box.quad.used.columns.end; ++column) {
-      P* const cell = lines + column;
+      P* const cell = lines + column - box.quad.used.columns.begin;
       bool has_nan = false;
       for (int channel = 0; channel < source.channels; ++channel)
         has_nan |= cell[channel * pitch] != cell[channel * pitch];
@@ -128,8 +141,9 @@ class WarpForward {
 
   const Problem& problem_;
   const Toolkit<P>& toolkit_;
+  const Finisher<P>& finisher_;
   WarpLines<P> warps_;
-  Scratch<P> lines_;
+  Scratch<P> lines_, missing_;
 };
 
 // Adds the gradient of a few rows of up to kWarpBlock samples.
@@ -138,13 +152,14 @@ void spread_samples(const QuadSamples<P>& samples, const Rect& some, const View&
                     const Toolkit<P>& toolkit, const Sink<P>& sink) {
   const int count = static_cast<int>(width_of(some)), channels = sink.pitch;
   const int first_cell = samples.cell_of(some.left), end_cell = samples.cell_of(some.right - 1) + 1;
-  P shares[kWarpBlock] = {};
+  P shares[kWarpBlock];
   int cell_in_tile[kWarpBlock];
   for (int i = 0, cell = first_cell, nth = samples.within_cell(some.left); i < count; ++i) {
     shares[i] = share_across(samples.quad, cell, nth);
     cell_in_tile[i] = cell - first_cell;
     if (++nth == samples.quad.samples) ++cell, nth = 0;
   }
+  std::fill(shares + count, shares + kWarpBlock, shares[count - 1]);
 
   P tile[kWarpBlock * kLanes], values[kLanes / 2 * kWarpBlock];
   for (int64_t row = some.top; row < some.bottom; ++row) {
@@ -162,11 +177,11 @@ void spread_samples(const QuadSamples<P>& samples, const Rect& some, const View&
 
 // The sink's pitch is the slice's channels, and its window is as wide as the map.
 template <class P>
-void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, int64_t box, const Slice& slice,
-                 const Sink<P>& sink) {
-  const PointBox<P> points = point_box<P>(problem, box, /*level=*/0);
+void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, const PlacedBox& box,
+                 const Slice& slice, const Sink<P>& sink) {
+  const PointBox<P> points = point_box<P>(problem, box.number, box.place.level);
   const QuadSamples<P> samples{points.quad};
-  const View gradient = slice.of_crops(problem.crops, box);
+  const View gradient = slice.of_crops(problem.crops, box.number);
   const auto visit = [&](const Rect& some) {
     spread_samples(samples, some, gradient, toolkit, sink);
   };

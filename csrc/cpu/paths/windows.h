@@ -21,7 +21,7 @@ class Windows {
   Windows(const Problem& problem, const Array& map, int threads) : problem_(problem), map_(map) {
     if (element_count(map) == 0) return;
     const Rect all = whole(map);
-    by_lines_ = (has_few_channels(problem) || is_warp(problem)) &&
+    by_lines_ = (has_few_channels(problem) || is_warp(problem, map)) &&
                 all.right * map.channels <= kMaxLineLength;
     slices_ = by_lines_ ? map.channels / channels_per_line(map) : slice_count(problem);
     columns_ = by_lines_ ? all.right : std::min(all.right, kMaxColumns);

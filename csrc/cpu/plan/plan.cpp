@@ -13,25 +13,17 @@ constexpr size_t kKeptTapBytes = size_t{16} << 20;
 }  // namespace
 
 template <class W>
-Plan<W>::Plan(const Problem& problem, Threads threads, int64_t first, bool may_stop)
-    : problem_(problem) {
+Plan<W>::Plan(const Boxes& boxes, Threads threads, int64_t first, bool may_stop)
+    : problem_(boxes.problem) {
   // No more boxes than this can have their taps kept.
   const int64_t most = kKeptTapBytes / 128;
-  place_boxes(first, std::min(problem.crops.count - first, may_stop ? most : INT64_MAX));
+  boxes_.resize(std::min(problem_.crops.count - first, may_stop ? most : INT64_MAX));
+  for (int64_t i = 0; i < size(); ++i) {
+    boxes_[i].number = first + i;
+    boxes_[i].place = boxes.places[first + i];
+  }
   measure_boxes(threads, may_stop);
   order_boxes();
-}
-
-template <class W>
-void Plan<W>::place_boxes(int64_t first, int64_t count) {
-  boxes_.reserve(count);
-  for (int64_t number = first; number < first + count; ++number) {
-    const Placement place = place_box<P>(problem_, number);
-    if (place.state == BoxState::Faulty) throw FaultyBox{number};
-    Box& box = boxes_.emplace_back();
-    box.number = number;
-    box.place = place;
-  }
 }
 
 template <class W>
@@ -81,6 +73,7 @@ void Plan<W>::order_boxes() {
   keys.reserve(boxes_.size());
   const int64_t idle = problem_.level_count * problem_.levels[0].map.count;
   for (const Box& box : boxes_) {
+    if (box.place.state == BoxState::Elsewhere) continue;
     const bool live = box.footprint.pixels > 0;
     const int64_t map = box.place.level * problem_.levels[0].map.count + box.place.image;
     keys.push_back(

@@ -1,8 +1,9 @@
-// Checks a call's boxes, works out their taps once, and orders them by map and row.
+// Works out the taps of a call's boxes once, and orders them by map and row.
 #pragma once
 
 #include <vector>
 
+#include "cpu/plan/boxes.h"
 #include "cpu/plan/points.h"
 
 namespace roi_ops::cpu {
@@ -12,9 +13,7 @@ class Plan {
  public:
   using P = typename Weight<W>::Real;
 
-  struct Box {
-    int64_t number;
-    Placement place;
+  struct Box : PlacedBox {
     Footprint footprint;
     const TapTable<W>* table;  // null if the taps were not kept
     typename TapTable<W>::Entry entry;
@@ -34,11 +33,11 @@ class Plan {
   };
 
   // Of all boxes.
-  Plan(const Problem& problem, Threads threads)
-      : Plan(problem, threads, /*first=*/0, /*may_stop=*/false) {}
+  Plan(const Boxes& boxes, Threads threads)
+      : Plan(boxes, threads, /*first=*/0, /*may_stop=*/false) {}
 
   // Of the boxes from `first` on; if it `may_stop`, only of as many as it can keep the taps of.
-  Plan(const Problem& problem, Threads threads, int64_t first, bool may_stop);
+  Plan(const Boxes& boxes, Threads threads, int64_t first, bool may_stop);
   int64_t size() const { return static_cast<int64_t>(boxes_.size()); }
 
   // A box's taps, worked out again in `spare` if they were not kept. Boxes on points have none.
@@ -56,7 +55,6 @@ class Plan {
   double work() const { return work_; }
 
  private:
-  void place_boxes(int64_t first, int64_t count);
   void measure_boxes(Threads threads, bool may_stop);
   void order_boxes();
 

@@ -148,21 +148,21 @@ class TapTable {
     summary.first_start = add_starts(problem.crops.side[which]);
     summary.pixels = {axis.length, 0};  // empty, so that any pixel widens it
     // With the commonest spacings as constants, the compiler takes their choice out of the loop.
-    const auto add_sums_as = [&](Spacing spacing, Real<N> samples) ROI_INLINE_LAMBDA {
+    const auto add_sums_as = [&](Spacing spacing) ROI_INLINE_LAMBDA {
       Axis<N> known = axis;
       known.spacing = spacing;
-      known.samples = samples;
+      if (spacing == Spacing::Bins) known.samples = 2;
       add_cells(known, cells, pixels, /*of_maximum=*/false, summary);
     };
     const bool sums = problem.mode != Mode::Max;
     if (sums && axis.spacing == Spacing::Bins && axis.samples == 2) {
-      add_sums_as(Spacing::Bins, 2);
+      add_sums_as(Spacing::Bins);
     } else if (sums && axis.spacing == Spacing::Even) {
-      add_sums_as(Spacing::Even, 1);
+      add_sums_as(Spacing::Even);
     } else if (sums && axis.spacing == Spacing::Pixels) {
-      add_sums_as(Spacing::Pixels, 1);
+      add_sums_as(Spacing::Pixels);
     } else if (sums && axis.spacing == Spacing::Filtered) {
-      add_sums_as(Spacing::Filtered, axis.samples);
+      add_sums_as(Spacing::Filtered);
     } else {
       add_cells(axis, cells, pixels, /*of_maximum=*/!sums, summary);
     }

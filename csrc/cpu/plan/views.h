@@ -59,6 +59,15 @@ inline Rect whole(const Array& array) {
   return {0, int64_t{array.side[kDepth]} * array.side[kHeight], 0, array.side[kWidth]};
 }
 
+// The channels of a BGR view run backwards. This has the same ones, from the lowest address on.
+inline Array in_memory_order(Array array) {
+  if (array.channel_stride >= 0) return array;
+  const int64_t last = (array.channels - 1) * array.channel_stride;
+  array.data = static_cast<char*>(array.data) + last * element_size(array.dtype);
+  array.channel_stride = -array.channel_stride;
+  return array;
+}
+
 inline double element_count(const Array& array) {
   return static_cast<double>(array.count) * static_cast<double>(array.channels) *
          static_cast<double>(whole(array).bottom) * array.side[kWidth];
@@ -199,13 +208,6 @@ void store_tile(const TensorKernels<P>& kernels, const P* tile, const View& view
 template <class P>
 void fill(const TensorKernels<P>& kernels, P value, const View& view, const Rect& rect) {
   view.for_each_strip(rect, [&](const Strip& strip, int64_t) { kernels.fill(value, strip); });
-}
-
-template <class P>
-void convert_tile(const Problem& problem, P* tile, int64_t size) {
-  if (problem.conversion == Conversion::None) return;
-  const P threshold = static_cast<P>(problem.threshold);
-  for (int64_t i = 0; i < size; ++i) tile[i] = thresholded(tile[i], threshold);
 }
 
 // Covers cells with tiles, in row-major order.

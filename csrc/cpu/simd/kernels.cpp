@@ -7,16 +7,20 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
-template <class T>
+template <class T, class Written = T>
 constexpr TensorKernels<Sum<T>> tensor_kernels() {
-  return {load_tile<T>,  store_tile<T>, store_line<T>, fill<T>,       sum<T>,
-          sum_points<T>, maximum<T>,    sum_slopes<T>, blend_rows<T>, warp<T>};
+  return {load_tile<T>, store_tile<Written>, load_line<T>, store_line<Written>, fill<Written>,
+          sum<T>,       sum_points<T>,       maximum<T>,   sum_slopes<T>,       blend_rows<T>,
+          warp<T>};
 }
 
-// Bytes meet float64 sums only as the output of a thresholded paste.
+// Bytes meet float64 sums only after a threshold.
 constexpr TensorKernels<double> bytes_from_double() {
   TensorKernels<double> kernels{};
   kernels.store_tile = store_elements<uint8_t, double>;
+  kernels.store_line = [](const double* line, const Strip& to) {
+    store_elements<uint8_t>(line, 1, to);
+  };
   kernels.fill = fill<uint8_t, double>;
   return kernels;
 }
@@ -31,20 +35,25 @@ constexpr InstructionSet kKernels = {
       tensor_kernels<BFloat16>(),
       tensor_kernels<uint8_t>(),
       tensor_kernels<int16_t>(),
-      tensor_kernels<uint16_t>()},
+      tensor_kernels<uint16_t>(),
+      tensor_kernels<Bool, uint8_t>()},
      spread<float>,
      spread_points<float>,
      spread_to_numbers<float>,
      spread_columns<float>,
      spread_warp<float>,
-     add_line<float>},
-    {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double(), {}, {}},
+     add_line<float>,
+     scale<float>,
+     locate<float>},
+    {{{}, tensor_kernels<double>(), {}, {}, bytes_from_double(), {}, {}, {}},
      spread<double>,
      spread_points<double>,
      spread_to_numbers<double>,
      spread_columns<double>,
      spread_warp<double>,
-     add_line<double>},
+     add_line<double>,
+     scale<double>,
+     locate<double>},
     kByteKernels};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -125,6 +125,26 @@ constexpr auto kStream = nullptr, kEndStreams = nullptr;
 #endif
 
 template <class T, class P = Sum<T>>
+void load_line(const Strip& strip, P* line) {
+  const T* from = static_cast<const T*>(strip.data);
+  if (strip.pixel_stride == 1 && strip.pixels >= kLanes) {
+    for_each_vector(strip.pixels, [&](int64_t p) { Vec<P>::load(from + p).store(line + p); });
+  } else {
+    for (int64_t p = 0; p < strip.pixels; ++p) line[p] = widen(from[p * strip.pixel_stride]);
+  }
+}
+
+template <class P>
+void scale(P* tile, int64_t size, int pitch, const P* factors, const P* offsets) {
+  using V = Vec<P>;
+  for (int lane = 0; lane < pitch; lane += kLanes) {
+    const V factor = V::load(factors + lane), offset = V::load(offsets + lane);
+    for (int64_t i = lane; i < size; i += pitch)
+      V::fma(V::load(tile + i), factor, offset).store(tile + i);
+  }
+}
+
+template <class T, class P = Sum<T>>
 void store_line(const P* line, const Strip& strip) {
   T* to = static_cast<T*>(strip.data);
   if (strip.pixel_stride == 1 && strip.pixels >= kLanes) {

@@ -31,6 +31,9 @@ struct Vec<float> {
     const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
     return {_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes))};
   }
+  static ROI_INLINE Vec load(const Bool* from) {
+    return {_mm256_min_ps(load(&from->bits).v, _mm256_set1_ps(1))};
+  }
   static ROI_INLINE Vec load(const int16_t* from) {
     const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
     return {_mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(words))};

@@ -26,6 +26,9 @@ struct Vec<float> {
             vreinterpretq_f32_u32(vshll_n_u16(vget_high_u16(bits), 16))};
   }
   static ROI_INLINE Vec load(const uint8_t* from) { return of_words(vmovl_u8(vld1_u8(from))); }
+  static ROI_INLINE Vec load(const Bool* from) {
+    return of_words(vmovl_u8(vmin_u8(vld1_u8(&from->bits), vdup_n_u8(1))));
+  }
   static ROI_INLINE Vec load(const uint16_t* from) { return of_words(vld1q_u16(from)); }
   static ROI_INLINE Vec load(const int16_t* from) {
     const int16x8_t words = vld1q_s16(from);

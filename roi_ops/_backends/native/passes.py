@@ -1,6 +1,7 @@
 """Calls the native ops, whose schemas are in csrc/torch/schemas.h."""
 
-import operator
+import array
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,34 @@ import torch
 from torch import Tensor
 
 from ..._core.call import Call
+from ..._core.options import Options
 from ..._core.tensors import zeroed_sums
-from .status import DONE, UNSUITED, exception_for, read_text
+from .status import DONE, exception_for, read_text
+
+
+@functools.cache
+def _option_names() -> list[str]:
+    """The library says which of the options it takes, and in what order."""
+    return read_text(torch.ops._roi_ops_native.option_names).split()
+
+
+def pack(values: dict[str, Any]) -> Tensor:
+    """As csrc/torch/options.h reads them. Each is a number, a tuple of numbers or None."""
+    numbers = array.array("d")
+    for name in _option_names():
+        value = values[name]
+        own = value if isinstance(value, tuple) else () if value is None else (value,)
+        numbers.extend([len(own), *own])
+    return torch.frombuffer(numbers, dtype=torch.float64)
+
+
+@functools.lru_cache(maxsize=256)
+def _packed(options: Options, linear: bool) -> Tensor:
+    cells = {
+        "empty_cell": options.empty_cell(linear),
+        "non_finite_box": options.non_finite_box(linear),
+    }
+    return pack(options._asdict() | cells)
 
 
 class _NativeBackend:
@@ -19,26 +46,17 @@ class _NativeBackend:
         self._ops = getattr(torch.ops, namespace)
         op = self._ops.forward.default
         self._forward = getattr(op, "_op", op)  # one Python call fewer
-        # The library says which of the options it takes, and in what order.
-        names = read_text(torch.ops._roi_ops_native.option_names).split()
-        self._values_of = operator.attrgetter(*names)
 
     def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
-        status = op(maps, crops, *call.boxes, *self._values_of(call.options), *own)
-        if status != DONE:
-            raise self._exception(
-                status, call, batch_size=maps[0].shape[0] if maps else 0, level_count=len(maps)
-            )
-
-    def _exception(
-        self, status: int, call: Call, *, batch_size: int, level_count: int
-    ) -> Exception:
+        status = op(maps, crops, *call.boxes, _packed(call.options, call.this_pass.linear), *own)
         if status >= 0:
-            return call.boxes.fault(status, batch_size=batch_size, level_count=level_count)
-        return exception_for(status, getattr(self._ops, self._last_error))
+            batch_size = len(maps if call.options.is_image_list else maps[0])
+            raise call.boxes.fault(status, batch_size=batch_size, level_count=len(maps))
+        if status != DONE:
+            raise exception_for(status, getattr(self._ops, self._last_error))
 
     def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
-        self._run(self._forward, call, call.operands, crops, winners, call.this_pass.linear)
+        self._run(self._forward, call, call.operands, crops, winners)
 
     def box_gradient(self, call: Call, maps: Sequence[Tensor], crops: Tensor, into: Tensor) -> None:
         self._run(self._ops.box_gradient.default, call, maps, crops, into)
@@ -51,26 +69,6 @@ class CpuBackend(_NativeBackend):
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
         self._run(self._ops.spread.default, call, into, crops, winners)
-
-    def crop_photos(
-        self,
-        call: Call,
-        crops: Tensor,
-        *,
-        are_reversed: Sequence[bool],
-        clip: bool,
-        fill: Sequence[int],
-        factors: Sequence[float],
-        offsets: Sequence[float],
-    ) -> bool:
-        """From the batches of bytes in `call.operands`, in fixed point. False if unsuited."""
-        images, options = call.operands, self._values_of(call.options)
-        status = self._ops.crop_photos.default(
-            images, crops, *call.boxes, *options, are_reversed, clip, fill, factors, offsets
-        )
-        if status not in (DONE, UNSUITED):
-            raise self._exception(status, call, batch_size=sum(map(len, images)), level_count=1)
-        return status == DONE
 
 
 class CudaBackend(_NativeBackend):

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 DONE = -1
-UNSUITED = -5
 
 _EXCEPTIONS = {-2: ValueError, -3: MemoryError, -4: RuntimeError}
 _LONGEST_TEXT = 1024

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..._core.call import Call
 from ..._core.conventions import Mode
-from ..._core.tensors import rounded_to, zeroed_sums
+from ..._core.tensors import as_held, empty_crops, indexable, zeroed_sums
+from ..._geometry import finish
 from ..._geometry.boxes import Placed
 from ..._geometry.lattice import first_end
 from ..._geometry.taps import weighs_a_pixel
@@ -20,16 +21,14 @@ from .maxima import spread_to_winners, write_maxima
 from .paths import path_for
 from .pieces import ALL_CHANNELS, Piece, Slabs, stack_parts
 from .plan import Plan
+from .survey import boxes_of_each_image
 
 
 def _clear(crops: Tensor, boxes: Placed, call: Call) -> None:
     """Writes what a cell holds if no piece reaches it."""
-    options = call.options
-    if options.threshold is None:
-        values = torch.where(boxes.non_finite, options.non_finite_box(call.this_pass.linear), 0.0)
-    else:
-        values = boxes.live & (options.threshold <= 0)
-    crops.copy_(rounded_to(values, crops.dtype).view(-1, *[1] * (crops.dim() - 1)))
+    broken = call.options.non_finite_box(call.this_pass.linear) if crops.is_floating_point() else 0
+    values = torch.where(boxes.non_finite, broken, 0)
+    crops.copy_(values.view(-1, *[1] * (crops.dim() - 1)))
 
 
 def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice], fill: float) -> Slabs:
@@ -40,7 +39,10 @@ def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice], fill: f
     del taps  # which would stay for as long as this generator
     for channels in path.slabs:
         sums = path.forward(feature_map, channels)
-        yield channels, [sums if empty is None else sums.masked_fill_(empty, fill)]
+        yield (
+            channels,
+            [sums if empty is None else sums.masked_fill_(empty, as_held(fill, sums.dtype))],
+        )
 
 
 def _sums(piece: Piece, feature_map: Tensor, fill: float) -> Slabs:
@@ -76,6 +78,22 @@ def _backward_plan(maps: Sequence[Tensor], call: Call, crops: Tensor) -> Plan:
 
 class PortableBackend:
     def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
+        if call.options.is_image_list:
+            for number, members in enumerate(boxes_of_each_image(call.boxes, len(call.operands))):
+                if len(members):
+                    of_image = self._crops_of(finish.of_one_image(call, number, members))
+                    indexable(crops)[members] = indexable(of_image)
+        elif finish.needs_finishing(call.options):
+            crops.copy_(finish.finished(call, self._crops_of))
+        else:
+            self._resample(call, crops, winners)
+
+    def _crops_of(self, call: Call) -> Tensor:
+        crops = empty_crops(call.operands[0], len(call.boxes.coordinates), call.options)
+        self.forward(call, crops, winners=None)
+        return crops
+
+    def _resample(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
         maps, options = call.operands, call.options
         plan = Plan(maps, call.boxes, crops.shape[1], options, tap_size=bags.TAP_SIZE)
         if not plan.covers_every_cell:
@@ -92,6 +110,13 @@ class PortableBackend:
     def spread(
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
+        if call.options.is_image_list:
+            for number, members in enumerate(boxes_of_each_image(call.boxes, len(into))):
+                of_image = finish.of_one_image(call, number, members)
+                self.spread(of_image, crops[members], winners=None, into=[into[number]])
+            return
+        if call.options.reversed_images:
+            crops = crops.flip(1)
         with zeroed_sums(into) as sums:
             if winners is not None:
                 _, indices, _ = call.boxes.apart()

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from ..._core.conventions import Mode
+from ..._core.tensors import indexable
 from ..._geometry.taps import Taps, pixels_first, product
 from . import bags
 from .bags import Matrix, add_at_offsets, count_up, new_table
-from .pieces import Piece, indexable
+from .pieces import Piece
 
 
 class _Entries(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..._core.conventions import Mode
 from ..._core.options import Options
-from ..._core.tensors import rounded_to
+from ..._core.tensors import indexable, rounded_to
 from ..._geometry.axes import Samples
 from ..._geometry.lattice import Lattice, along
 from ..._geometry.points import lattice_type
@@ -23,11 +23,6 @@ from .sharing import KeptTables, SharedLattice
 Slabs = Iterable[tuple[slice, list[Tensor]]]
 
 ALL_CHANNELS = slice(None)
-
-
-def indexable(tensor: Tensor) -> Tensor:
-    """The same bits: torch indexes uint16 only in some releases, and on some devices."""
-    return tensor.view(torch.int16) if tensor.dtype == torch.uint16 else tensor
 
 
 def split(shape: Sequence[int], budget: int) -> Iterator[tuple[slice, ...]]:

@@ -132,7 +132,7 @@ class Plan:
         *,
         tap_size: int,
     ) -> None:
-        self.boxes, self.options, self.tap_size = place(boxes, options), options, tap_size
+        self.boxes, self.options, self.tap_size = place(boxes, options, maps[0]), options, tap_size
         self.found = found = survey(maps, self.boxes, options)
         self.loads = [Load(each.shape, channels, options) for each in maps]
         self.groups = list(_groups(found, self.loads)) if len(found.numbers) and channels else []

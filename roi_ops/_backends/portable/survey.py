@@ -60,6 +60,27 @@ def _whole(values: Tensor) -> Tensor:
     return torch.where(whole == values, whole, -2) if values.is_floating_point() else whole
 
 
+def _check(
+    boxes: Boxes, images: Integers, levels: Integers | int, *, batch_size: int, level_count: int
+) -> None:
+    in_range = (images >= 0) & (images < batch_size) & (levels >= 0) & (levels < level_count)
+    bad = (images != -1) & ~in_range
+    if bad.any():
+        raise boxes.fault(int(bad.argmax()), batch_size=batch_size, level_count=level_count)
+
+
+def boxes_of_each_image(boxes: Boxes, batch_size: int) -> Sequence[Tensor]:
+    """Their numbers. An unused box goes with the first image."""
+    _, indices, _ = boxes.apart()
+    images = _whole(indices).cpu().numpy()
+    _check(boxes, images, levels=0, batch_size=batch_size, level_count=1)
+    order, counts = (
+        np.argsort(images, kind="stable"),
+        np.bincount(images.clip(0), minlength=batch_size),
+    )
+    return torch.from_numpy(order).to(indices.device).split(counts.tolist())
+
+
 def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
     kind, dims, batch = AXES[options.convention], len(options.size), maps[0].shape[0]
     live = boxes.live.long()
@@ -70,11 +91,8 @@ def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
     host = table.cpu().numpy()
 
     is_live, images, levels = host[:, :3].T
-    in_range = (images >= 0) & (images < batch) & (levels >= 0) & (levels < len(maps))
-    bad = (images != -1) & ~in_range
-    if bad.any():
-        given = Boxes(boxes.coordinates, boxes.indices, boxes.levels)
-        raise given.fault(int(bad.argmax()), batch_size=batch, level_count=len(maps))
+    given = Boxes(boxes.coordinates, boxes.indices, boxes.levels)
+    _check(given, images, levels, batch_size=batch, level_count=len(maps))
 
     if kind.has_runs(options):
         first, last, counts = np.split(host[:, 3:], 3, 1)

@@ -13,7 +13,7 @@ from roi_ops._core.options import Options
 
 from ...helpers import run_python
 
-ALIGN = Options(name="op", convention=Convention.ALIGNED, size=[1, 1], scales=[1.0, 1.0])
+ALIGN = Options(name="op", convention=Convention.ALIGNED, size=(1, 1), scales=(1.0, 1.0))
 
 
 def spread(maps, box_count=1):

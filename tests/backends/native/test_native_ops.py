@@ -7,7 +7,7 @@ import torch
 
 import roi_ops
 from roi_ops._backends import choice
-from roi_ops._backends.native import status
+from roi_ops._backends.native import passes, status
 from roi_ops._core.conventions import TRAITS, Convention, Mode, coordinate_count
 
 from ... import native_builds
@@ -16,7 +16,7 @@ from ...helpers import assert_matches
 WINNERS = torch.zeros(3, 4, 2, 2, 2)
 FAULTS = {
     "no maps": {"maps": []},
-    "too many maps": {"maps": [torch.ones(2, 4, 5, 6)] * 17, "scales": [1.0] * 34},
+    "too many maps": {"maps": [torch.ones(2, 4, 5, 6)] * 17, "scales": (1.0,) * 34},
     "map of another rank": {"maps": [torch.ones(2, 4, 5)]},
     "map of other channels": {"maps": [torch.ones(2, 3, 5, 6)]},
     "empty map": {"maps": [torch.ones(2, 4, 0, 6)]},
@@ -24,11 +24,11 @@ FAULTS = {
     "integer map": {"maps": [torch.ones(2, 4, 5, 6).int()]},
     "maps of two batches": {
         "maps": [torch.ones(2, 4, 5, 6), torch.ones(1, 4, 5, 6)],
-        "scales": [1.0] * 4,
+        "scales": (1.0,) * 4,
     },
     "maps of two dtypes": {
         "maps": [torch.ones(2, 4, 5, 6), torch.ones(2, 4, 5, 6).half()],
-        "scales": [1.0] * 4,
+        "scales": (1.0,) * 4,
     },
     "too few crops": {"crops": torch.ones(2, 4, 2, 2)},
     "crops without cells": {"crops": torch.ones(3, 4, 0, 2)},
@@ -39,12 +39,20 @@ FAULTS = {
     "too few indices": {"indices": torch.zeros(2)},
     "indices of bytes": {"indices": torch.zeros(3).byte()},
     "too few levels": {"levels": torch.zeros(2)},
-    "too few scales": {"scales": [1.0]},
+    "too few scales": {"scales": (1.0,)},
     "unknown convention": {"convention": 99},
     "negative mode": {"mode": -1},
     "unknown interpolation": {"interpolation": 3},
     "unknown fit": {"convention": Convention.RESIZED, "fit": 3},
     "fit of an align": {"fit": 1},
+    "clip of an align": {"clip": True},
+    "a batch in a list": {"convention": Convention.RESIZED, "is_image_list": True},
+    "no such image to reverse": {"convention": Convention.RESIZED, "reversed_images": (1,)},
+    "matrices of float32": {"convention": Convention.AFFINE, "boxes": torch.ones(3, 6)},
+    "two numbers for one": {"mode": (0, 0)},
+    "options cut short": {"options": torch.ones(5).double()},
+    "options of float32": {"options": torch.zeros(99)},
+    "options with a huge count": {"options": torch.full((99,), 1e30, dtype=torch.float64)},
     "ratio too large": {"sampling_ratio": 2**32 + 1},
     "rotated with four columns": {"convention": Convention.ROTATED},
     "maximum of a crop": {"convention": Convention.CROP, "mode": Mode.MAX},
@@ -54,7 +62,7 @@ FAULTS = {
         "maps": [torch.ones(2, 4, 2, 5, 6)],
         "crops": torch.ones(3, 4, 2, 2, 2),
         "boxes": torch.ones(3, 6),
-        "scales": [1.0] * 3,
+        "scales": (1.0,) * 3,
         "convention": Convention.POOL,
         "mode": Mode.MAX,
     },
@@ -65,26 +73,21 @@ OF_WINNERS = [
     {"winners": WINNERS},
     {**MAX, "winners": WINNERS[:2]},
     {**MAX, "winners": WINNERS[:, :, :1]},  # numbers, for samples that are no whole pixels
-    {**MAX, "winners": WINNERS, "maps": [torch.ones(2, 4, 5, 6)] * 2, "scales": [1.0] * 4},
+    {**MAX, "winners": WINNERS, "maps": [torch.ones(2, 4, 5, 6)] * 2, "scales": (1.0,) * 4},
+]
+PHOTO = {"convention": Convention.RESIZED}
+OF_FINISHES = [
+    {"fills": (1.0,)},  # of an align
+    {**PHOTO, "fills": (1.0,) * 3},
+    {**PHOTO, "fills": (1.0,) * 4, "factors": (1.0,), "offsets": (0.0,)},
+    {**PHOTO, "factors": (1.0,) * 4},
 ]
 # For each op: its own arguments, and faults in them.
 PASSES = {
-    "forward": ({"winners": None, "linear": False}, [{"threshold": 0.5}, *OF_WINNERS]),
+    "forward": ({"winners": None}, [{"threshold": 0.5}, *OF_WINNERS, *OF_FINISHES]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
         [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
-    ),
-    "crop_photos": (
-        {
-            "maps": [torch.ones(2, 4, 20, 20).byte()],
-            "convention": Convention.RESIZED,
-            "reversed": [0],
-            "clip": False,
-            "fill_levels": [0] * 4,
-            "factors": [1.0] * 4,
-            "offsets": [0.0] * 4,
-        },
-        [],  # in test_fixed_point.py
     ),
     "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),
     "spread_atomically": (
@@ -107,19 +110,25 @@ def call(name, changes, namespace="_roi_ops_native"):
         "levels": None,
         "convention": Convention.ALIGNED,
         "mode": Mode.SUM,
-        "scales": [1.0, 1.0],
+        "scales": (1.0, 1.0),
         "sampling_ratio": 2,
         "canonical_scale": 0.0,
         "canonical_octave": 0.0,
-        "fill": 0.0,
+        "empty_cell": 0.0,
+        "non_finite_box": 0.0,
         "threshold": None,
         "interpolation": 0,
         "antialias": False,
         "border": False,
         "fit": 0,
+        "clip": False,
+        "is_image_list": False,
+        **dict.fromkeys(["reversed_images", "fills", "factors", "offsets"], ()),
     }
     arguments |= PASSES[name][0] | changes
-    return getattr(getattr(torch.ops, namespace), name)(arguments.pop("maps"), **arguments)
+    arguments.setdefault("options", passes.pack(arguments))
+    names = "maps", "crops", "boxes", "indices", "levels", "options", *PASSES[name][0]
+    return getattr(getattr(torch.ops, namespace), name)(*(arguments[each] for each in names))
 
 
 def assert_faults_are_refused(name, namespace, last_error):
@@ -150,7 +159,8 @@ def test_any_scale_writes_only_the_crops(cpu_kernels, scale):
         canvas = torch.full((5, 6, 4, 4), 7.0)
         crops = canvas[1:-1, 1:-1, 1:-1, 1:-1]
         boxes = torch.randn(3, coordinate_count(form, 2))
-        changes = {"convention": convention, "scales": [scale] * 2, "crops": crops, "boxes": boxes}
+        boxes = boxes.double() if convention == Convention.AFFINE else boxes
+        changes = {"convention": convention, "scales": (scale,) * 2, "crops": crops, "boxes": boxes}
         mode = next(each for each in range(3) if flags >> each & 1)
         maps = [torch.ones(2, 16 if mode == Mode.POSITION_SENSITIVE else 4, 5, 6)]
         rest = {"sampling_ratio": 0, "mode": mode, "maps": maps, "canonical_scale": scale}

@@ -5,6 +5,7 @@ every call takes the long way.
 """
 
 import contextlib
+import importlib
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from .._core.subclasses import PLAIN_TYPES
+from .subclasses import PLAIN_TYPES
 
 is_profiling = getattr(torch.autograd, "_profiler_enabled", bool)
 is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
@@ -22,17 +23,19 @@ is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 try:
     _transforms = torch._C._are_functorch_transforms_active
     _dispatch_modes = torch._C._len_torch_dispatch_stack
-    _function_modes, _has_storage = torch._C._len_torch_function_stack, torch._C._has_storage
+    _has_storage = torch._C._has_storage
+    has_function_modes = torch._C._is_torch_function_mode_enabled
+    _function_modes = torch.overrides._get_current_function_mode_stack
+    _DefaultDevice = importlib.import_module("torch.utils._device").DeviceContext
+    without_function_modes = torch._C.DisableTorchFunction
     _CAN_TELL = isinstance(forward_ad._current_level, int)
-except AttributeError:
-    _CAN_TELL = False
+except (AttributeError, ImportError):
+    _CAN_TELL, has_function_modes = False, bool
 
 
-def in_profile(name: str) -> contextlib.AbstractContextManager[object]:
-    """Names what happens within, if a profiler is running."""
-    if is_profiling():
-        return torch.profiler.record_function(f"roi_ops::{name}")
-    return contextlib.nullcontext()
+def only_the_default_device_watches() -> bool:
+    """`torch.set_default_device` is a function mode, but our results follow their inputs."""
+    return all(type(each) is _DefaultDevice for each in _function_modes())
 
 
 @contextlib.contextmanager
@@ -49,7 +52,7 @@ def outside_the_trace() -> Iterator[None]:
 def is_plain(tensors: Iterable[Tensor | None]) -> bool:
     if is_dynamo_compiling() or not _CAN_TELL or forward_ad._current_level >= 0:
         return False
-    if _transforms() or _dispatch_modes() or _function_modes() or is_jit_tracing():
+    if _transforms() or _dispatch_modes() or has_function_modes() or is_jit_tracing():
         return False
     for tensor in tensors:
         if tensor is None:

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._dispatch.eager import is_being_exported_to_onnx
-from .._dispatch.torchscript import explain_onnx_failures, scripted_whole
-from . import checks
-from .boxes import holds_a_tensor
+from .._arguments import checks
+from .._arguments.boxes import holds_a_tensor
+from .._core.watchers import is_being_exported_to_onnx
+from .torchscript import explain_onnx_failures, scripted_whole
 
 # The arguments that the ops take as tensors, which a trace follows by itself.
 _MAPS = "input", "image", "volume", "masks", "features"
@@ -81,8 +81,9 @@ def _call_for_onnx(
     if not changes:
         return result
     # ONNX has no assertion, but a runtime refuses any index but 0 into one element.
-    changed = torch.stack(changes).sum()[None]
-    return result[torch.zeros_like(changed).index_select(0, changed)[0] :]
+    change_count = torch.stack(changes).sum()[None]
+    zero_unless_it_fails = torch.zeros_like(change_count).index_select(0, change_count)[0]
+    return result[zero_unless_it_fails:]  # the result must depend on it, or it would be pruned
 
 
 def call_in_a_trace(function: Callable[..., Tensor], public: Any, args: Any, kwargs: Any) -> Tensor:

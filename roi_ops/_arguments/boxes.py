@@ -1,5 +1,6 @@
 """Brings boxes and their indices, in whatever form they come, into the one that the ops take."""
 
+import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Union
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.conventions import CORNERS, coordinate_count
+from .._core.conventions import CORNERS, MATRIX, coordinate_count
 from .._core.errors import check_count, wrong, wrong_shape
 from .._core.options import sum_dtype
 from .._core.subclasses import as_plain
@@ -28,7 +29,7 @@ _PER_BOX_DTYPES = (torch.int64, torch.int32, torch.float32, torch.float64)
 
 
 def argument_name(form: int) -> str:
-    return "quads" if form == CORNERS else "boxes"
+    return "quads" if form == CORNERS else "matrices" if form == MATRIX else "boxes"
 
 
 def holds_a_tensor(value: Any) -> bool:
@@ -56,13 +57,15 @@ def as_tensor(name: str, values: Any) -> Tensor:
         return values if bounding_boxes.has_format(values) else as_plain(values)
     if holds_a_tensor(values):
         return _stacked(name, values)
-    if not isinstance(values, (list, tuple, np.ndarray, np.number, int, float)):
+    if not (isinstance(values, (list, tuple, int, float)) or hasattr(values, "__array__")):
         expected = "a tensor, a numpy array or a list"
         raise TypeError(f"{name} is a {type(values).__name__}, expected {expected}")
     if torch.compiler.is_dynamo_compiling():
         return torch.as_tensor(np.array(values))
     try:
         array = np.asarray(values)
+        if array.dtype == object and all(isinstance(each, numbers.Real) for each in array.flat):
+            array = array.astype(np.float64)  # as from a table of pandas that also holds text
         # A copy: torch takes no negative stride, foreign byte order or read-only memory.
         return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
     except (TypeError, ValueError, RuntimeError) as error:
@@ -70,10 +73,11 @@ def as_tensor(name: str, values: Any) -> Tensor:
 
 
 def _table(name: str, values: Any, columns: int) -> Tensor:
-    table = as_tensor(name, values)
-    if table.dim() == 1 and table.shape[0] == 0:
+    table = values if type(values) is Tensor else as_tensor(name, values)
+    shape = table.shape
+    if len(shape) == 1 and shape[0] == 0:
         table = table.reshape(0, columns)
-    if table.dim() != 2 or table.shape[1] != columns:
+    elif len(shape) != 2 or shape[1] != columns:
         raise wrong_shape(name, table, f"[K, {columns}]")
     if table.dtype.is_complex:
         raise ValueError(f"{name} has dtype {table.dtype}, expected a real one")
@@ -81,26 +85,57 @@ def _table(name: str, values: Any, columns: int) -> Tensor:
 
 
 def _like(values: Tensor, dtype: torch.dtype, feature_map: Tensor) -> Tensor:
-    if values.dtype == dtype and values.device == feature_map.device:
+    if values.dtype == dtype and (
+        (values.is_cpu and feature_map.is_cpu) or values.device == feature_map.device
+    ):
         return values
     return values.to(feature_map.device, dtype)
 
 
+def _flat_rows(name: str, boxes: Any, form: int) -> Tensor:
+    """A quad's corners, also as OpenCV's contours have them, or a matrix' rows, end to end."""
+    given = as_tensor(name, boxes)
+    if given.shape[1:] in ([(4, 2), (4, 1, 2)] if form == CORNERS else [(2, 3)]):
+        return given.flatten(1)
+    if form == MATRIX and given.shape != (0,):
+        raise wrong_shape(name, given, "[K, 2, 3]")
+    return given
+
+
+def _precision(form: int, feature_map: Tensor) -> torch.dtype:
+    # The inverse of a matrix subtracts nearly equal numbers. MPS has no float64.
+    is_double = form == MATRIX and not feature_map.is_mps
+    return torch.float64 if is_double else sum_dtype(feature_map.dtype)
+
+
+def _where_it_is(name: str, boxes: Any, form: int, dims: int, dtype: torch.dtype) -> Tensor:
+    """A table without indices, on its own device."""
+    if form != MATRIX and bounding_boxes.has_format(boxes):
+        boxes = bounding_boxes.in_form(name, boxes, form, dims, dtype)
+    if form in (CORNERS, MATRIX):
+        boxes = _flat_rows(name, boxes, form)
+    table = _table(name, boxes, coordinate_count(form, dims))
+    return table if table.dtype == dtype else table.to(dtype)
+
+
 def coordinates(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor:
     """From a table without indices."""
-    dims, dtype = feature_map.dim() - 2, sum_dtype(feature_map.dtype)
-    if bounding_boxes.has_format(boxes):
-        boxes = bounding_boxes.in_form(name, boxes, form, dims, dtype)
-    if form == CORNERS and (points := as_tensor(name, boxes)).shape[1:] == (4, 2):
-        boxes = points.reshape(points.shape[0], 8)
-    return _like(_table(name, boxes, coordinate_count(form, dims)), dtype, feature_map)
+    dtype = _precision(form, feature_map)
+    return _like(_where_it_is(name, boxes, form, feature_map.ndim - 2, dtype), dtype, feature_map)
+
+
+def of_one_image(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor:
+    """Some detectors give None for an image in which they found nothing."""
+    if boxes is None or (isinstance(boxes, (list, tuple)) and not boxes):
+        count = coordinate_count(form, feature_map.ndim - 2)
+        return feature_map.new_zeros((0, count), dtype=_precision(form, feature_map))
+    return coordinates(name, boxes, form, feature_map)
 
 
 def table_by_itself(name: str, boxes: Any, form: int) -> Tensor:
     """`coordinates` for a function that has no map. They keep their device, and float64."""
     given = as_tensor(name, boxes)
-    no_map = torch.empty((0, 0, 0, 0), dtype=sum_dtype(given.dtype), device=given.device)
-    return coordinates(name, boxes, form, no_map)
+    return _where_it_is(name, given, form, dims=2, dtype=sum_dtype(given.dtype))
 
 
 def _readable(values: Tensor, feature_map: Tensor) -> Tensor:
@@ -128,9 +163,10 @@ def per_box(name: str, given: Any, box_count: int, feature_map: Tensor) -> Tenso
 
 def is_list_of_tables(boxes: Any) -> bool:
     """As opposed to one table, which as a list has rows of numbers."""
-    if not isinstance(boxes, (list, tuple)):
+    is_ragged = isinstance(boxes, np.ndarray) and boxes.dtype == object and boxes.ndim == 1
+    if not (isinstance(boxes, (list, tuple)) or is_ragged):
         return False
-    first = boxes[0] if boxes else ()
+    first = boxes[0] if len(boxes) and boxes[0] is not None else ()
     if isinstance(first, (list, tuple)):
         return not first or isinstance(first[0], (list, tuple)) or getattr(first[0], "ndim", 0) > 0
     return isinstance(first, Tensor) or np.ndim(first) > 1 or np.size(first) == 0
@@ -139,33 +175,29 @@ def is_list_of_tables(boxes: Any) -> bool:
 def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> tuple[Tensor, Tensor]:
     """The coordinates and indices of a table for each image."""
     name = argument_name(form)
-    tables = [coordinates(f"{name}[{i}]", each, form, feature_map) for i, each in enumerate(boxes)]
-    if not tables:
-        count = coordinate_count(form, feature_map.dim() - 2)
-        tables = [feature_map.new_zeros((0, count), dtype=sum_dtype(feature_map.dtype))]
-    indices = [torch.full_like(each[:, 0], i, dtype=torch.int64) for i, each in enumerate(tables)]
+    given = boxes if len(boxes) else [None]
+    tables = [of_one_image(f"{name}[{i}]", each, form, feature_map) for i, each in enumerate(given)]
+    indices = [
+        each.new_full((each.shape[0],), i, dtype=torch.int64) for i, each in enumerate(tables)
+    ]
     return torch.cat(tables), torch.cat(indices)
 
 
-def indexed(boxes: Any, form: int, feature_map: Tensor) -> tuple[Tensor, Tensor | None]:
+def indexed(
+    boxes: Any, form: int, feature_map: Tensor, batch_size: int
+) -> tuple[Tensor, Tensor | None]:
     """From one table with the image index in front, or a table for each image; as in Boxes."""
-    dtype = sum_dtype(feature_map.dtype)
-    columns = 1 + coordinate_count(form, feature_map.ndim - 2)
-    if type(boxes) is Tensor:
-        # The commonest case, which needs nothing done to it.
-        fits = boxes.ndim == 2 and boxes.shape[1] == columns and boxes.dtype == dtype
-        if fits and ((boxes.is_cpu and feature_map.is_cpu) or boxes.device == feature_map.device):
-            return boxes, None
-    else:
+    if type(boxes) is not Tensor:
         if bounding_boxes.has_format(boxes):
-            if feature_map.shape[0] != 1:
+            if batch_size != 1:
                 raise wrong(
                     argument_name(form), "one BoundingBoxes", "a list with one for each image"
                 )
             boxes = [boxes]
         if is_list_of_tables(boxes):
             return by_image(boxes, form, feature_map)
-    table = _table(argument_name(form), boxes, columns)
-    if table.dtype == dtype and table.device == feature_map.device:
-        return table, None
+    dtype = sum_dtype(feature_map.dtype)
+    table = _table(argument_name(form), boxes, 1 + coordinate_count(form, feature_map.ndim - 2))
+    if table.dtype == dtype:
+        return _like(table, dtype, feature_map), None
     return _like(table[..., 1:], dtype, feature_map), _readable(table.select(1, 0), feature_map)

@@ -10,10 +10,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._core.errors import wrong, wrong_shape
-from .._core.options import MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
+from .._core.options import COPIED_DTYPES, KERNEL_DTYPES, MAX_OUTPUT_SIDE, MAX_SAMPLING_RATIO
 from .._core.subclasses import as_plain
-from .._core.tensors import COPIED_DTYPES, KERNEL_DTYPES
-from .._dispatch.eager import is_jit_tracing
+from .._core.watchers import is_jit_tracing
 
 Size = int | Sequence[int]
 
@@ -87,10 +86,8 @@ def side(name: str, value: Any) -> int:
     return value
 
 
-def size(name: str, value: Any, dims: int) -> list[int]:
-    if type(value) is int and 1 <= value <= MAX_OUTPUT_SIDE:
-        return [value] * dims
-    return [side(name, each) for each in _per_axis(name, value, dims)]
+def size(name: str, value: Any, dims: int) -> tuple[int, ...]:
+    return tuple([side(name, each) for each in _per_axis(name, value, dims)])
 
 
 def scale(name: str, value: Any) -> float:
@@ -100,14 +97,12 @@ def scale(name: str, value: Any) -> float:
     return value
 
 
-def scale_per_axis(value: Any, dims: int) -> list[float]:
-    if type(value) is float and -math.inf < value < math.inf:
-        return [value] * dims
-    return [scale("spatial_scale", each) for each in _per_axis("spatial_scale", value, dims)]
+def scale_per_axis(value: Any, dims: int) -> tuple[float, ...]:
+    return tuple([scale("spatial_scale", each) for each in _per_axis("spatial_scale", value, dims)])
 
 
 def sampling_ratio(value: Any) -> int:
-    value = value if type(value) is int else whole("sampling_ratio", value)
+    value = whole("sampling_ratio", value)
     if value > MAX_SAMPLING_RATIO:
         raise wrong("sampling_ratio", value, f"at most {MAX_SAMPLING_RATIO}, its limit")
     return value if value > 0 else 0
@@ -126,18 +121,17 @@ def filter_name(interpolation: Any) -> Any:
     return interpolation
 
 
-def flag(name: str, value: object) -> bool:
-    # Any string would count as True. mmcv has its pooling mode where we have `aligned`.
-    if isinstance(value, str):
-        hint = "True or False; roi_align takes 'avg' or 'max' as the keyword mode="
-        raise wrong(name, repr(value), hint)
+def flag(name: str, value: object, hint: str = "") -> bool:
+    if isinstance(value, str):  # any would count as True
+        raise wrong(name, repr(value), f"True or False{hint}")
     return bool(value)
 
 
-def result_dtype(value: object) -> torch.dtype:
-    if not isinstance(value, torch.dtype) or value not in _DTYPES:
-        raise wrong("dtype", repr(value), f"None or {_ANY_DTYPE}")
-    return value
+def result(dtype: object) -> dict[str, Any]:
+    """The fields of Options that give the result this dtype."""
+    if dtype is not None and (not isinstance(dtype, torch.dtype) or dtype not in _DTYPES):
+        raise wrong("dtype", repr(dtype), f"None or {_ANY_DTYPE}")
+    return {"threshold": 0.5} if dtype == torch.bool else {"dtype": dtype}
 
 
 def feature_map(name: str, value: Tensor, dims: int) -> Tensor:

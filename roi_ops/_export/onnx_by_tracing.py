@@ -9,7 +9,7 @@ from .._backends.choice import backend_for
 from .._core.call import Boxes, Call
 from .._core.options import Options
 from .._core.tensors import empty_crops
-from .eager import outside_the_trace
+from .._core.watchers import outside_the_trace
 
 _LEAST_OPSET, _LEAST_FOR_ALIGNED = 11, 16
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .eager import is_jit_tracing
+from .._core.watchers import is_jit_tracing
 
 
 def largest(counts: Tensor) -> int:

@@ -4,21 +4,26 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
-from .._dispatch.eager import is_jit_tracing
-from .._dispatch.torchscript import scriptable_twin
+from .._core import watchers
+from .._core.watchers import has_function_modes, is_jit_tracing, only_the_default_device_watches
 from .jit_trace import call_in_a_trace
+from .torchscript import scriptable_twin
 
 Arguments = ParamSpec("Arguments")
 
-_HOLDS_NO_PROXY = frozenset((Tensor, int, float, bool, str))
+_HOLDS_NO_PROXY = frozenset((Tensor, np.ndarray, int, float, bool, str, type(None), torch.dtype))
 
 
 def _find_proxy(values: Any) -> Proxy | None:
-    for value in values:
+    for value in () if _HOLDS_NO_PROXY.issuperset(map(type, values)) else values:
+        if type(value) in _HOLDS_NO_PROXY:
+            continue
         if isinstance(value, Proxy):
             return value
         if isinstance(value, dict):
@@ -35,13 +40,15 @@ def traced_whole(function: Callable[Arguments, Tensor]) -> Callable[Arguments, T
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
         if is_dynamo_compiling():
             return function(*args, **kwargs)
-        given = (*args, *kwargs.values()) if kwargs else args
-        proxy = None if _HOLDS_NO_PROXY.issuperset(map(type, given)) else _find_proxy(given)
+        proxy = _find_proxy((*args, *kwargs.values()) if kwargs else args)
         if proxy is not None:
             node: Any = proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)
             return node
         if is_jit_tracing():
             return call_in_a_trace(function, wrapper, args, kwargs)
+        if has_function_modes() and only_the_default_device_watches():
+            with watchers.without_function_modes():  # which would slow every tensor's attribute
+                return function(*args, **kwargs)
         return function(*args, **kwargs)
 
     vars(wrapper)["__prepare_scriptable__"] = functools.cache(lambda: scriptable_twin(wrapper))

@@ -1,23 +1,23 @@
 """The ops as standard ONNX operators, for either of torch's exporters."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.call import Boxes
+from .._core.call import Call
 from .._core.conventions import Convention, Mode
 from .._core.options import Options
-from .._core.tensors import COPIED_DTYPES, crops_dtype, rounded_number, rounded_to
-from .._geometry import taps
+from .._core.tensors import as_held, crops_dtype, rounded_number, rounded_to
+from .._core.watchers import is_jit_tracing
+from .._geometry import finish, taps
 from .._geometry.boxes import place
 from .._geometry.lattice import Lattice, taps_per_sample
 from .._geometry.points import lattice_type
 from . import onnx_by_tracing, onnx_separable
-from .eager import is_jit_tracing
 from .onnx_sizes import largest
 
 _TRANSFORMS = {Convention.ALIGNED: "half_pixel", Convention.UNALIGNED: "output_half_pixel"}
@@ -45,7 +45,7 @@ def _roi_align_node(
     }
     if is_jit_tracing():
         of_node = options.but(
-            scales=[scale, scale], canonical_scale=0.0, threshold=None, dtype=None
+            scales=(scale, scale), canonical_scale=0.0, threshold=None, dtype=None
         )
         return onnx_by_tracing.RoiAlignNode.apply(*inputs, attributes, of_node)
     shape = boxes.shape[0], feature_map.shape[1], *options.size
@@ -74,9 +74,10 @@ def _decomposed(
     # and the older exporter leaves it in a Transpose.
     within_cell = list(range(1 + lattice.dims, 1 + 2 * lattice.dims))
     fill = options.empty_cell()  # only conventions with one sample in a cell have one
-    if options.dtype in COPIED_DTYPES:
+    dtype = options.dtype
+    if options.copies_labels(feature_map.dtype) and not (dtype is None or dtype.is_floating_point):
         labels = view[(*leading, *(each.pixel[..., 0] for each in axes))].long()
-        outside = images.new_full((), rounded_number(fill, options.dtype))
+        outside = images.new_full((), rounded_number(fill, dtype))
         values = torch.where(taps.weighs_a_pixel(axes)[..., None], labels, outside)
         for dim in reversed(within_cell):
             values = values.select(dim, 0)
@@ -87,7 +88,9 @@ def _decomposed(
     )
     values = functools.reduce(torch.add, terms)
     if fill:
-        values = torch.where(taps.weighs_a_pixel(axes)[..., None], values, fill)
+        values = torch.where(
+            taps.weighs_a_pixel(axes)[..., None], values, as_held(fill, values.dtype)
+        )
     values = _maximum(values, within_cell) if options.mode == Mode.MAX else values.sum(within_cell)
     return values.movedim(1 + lattice.dims, 1)
 
@@ -113,16 +116,18 @@ def _at_least(values: Tensor, threshold: float) -> Tensor:
     return values > values.new_full((), float(just_below))
 
 
-def _pasted(masks: Tensor, boxes: Tensor, live: Tensor, options: Options) -> Tensor:
+def _pasted(masks: Tensor, boxes: Tensor, options: Options) -> Tensor:
     """Each box has its own mask. One that is not live has no area, and so gets zeros."""
     threshold, dtype = options.threshold, crops_dtype(masks, options)
 
-    def finish(values: Tensor) -> Tensor:
+    def convert(values: Tensor) -> Tensor:
         return values.to(dtype) if threshold is None else _at_least(values, threshold)
 
-    images = onnx_separable.pasted(masks[:, 0], _separable_taps(masks, boxes, options), finish)
-    if threshold is not None and threshold <= 0:
-        images = images & live[:, None, None]
+    axes = _separable_taps(masks, boxes, options)
+    images = onnx_separable.pasted(masks[:, 0], axes, convert)
+    if options.ends_at_the_box():
+        rows, columns = (each.weight.sum(2) > 0 for each in axes)
+        images = images & rows[:, :, None] & columns[:, None, :]
     return images[:, None]
 
 
@@ -136,13 +141,30 @@ def _way_of(options: Options) -> Callable[[Tensor, Tensor, Tensor, int, Options]
     return _decomposed
 
 
-def export_forward(maps: Sequence[Tensor], boxes: Boxes, options: Options) -> Tensor:
+def _of_a_list(call: Call) -> Tensor:
+    first, (_, indices, _) = call.operands[0], call.boxes.apart()
+    dtype = crops_dtype(first, call.options)
+    crops = first.new_zeros((indices.shape[0], first.shape[1], *call.options.size), dtype=dtype)
+    for number in range(len(call.operands)):
+        members = (indices.clamp(min=0) == number).nonzero()[:, 0]
+        crops = crops.index_put(
+            (members,), export_forward(finish.of_one_image(call, number, members))
+        )
+    return crops
+
+
+def export_forward(call: Call) -> Tensor:
+    maps, boxes, options = call.operands, call.boxes, call.options
+    if options.is_image_list:
+        return _of_a_list(call)
+    if finish.needs_finishing(options):
+        return finish.finished(call, export_forward)
     if is_jit_tracing():
         boxes = onnx_by_tracing.after_opset_check(boxes, options)
-    coordinates, indices, levels, live, non_finite = place(boxes, options)
+    coordinates, indices, levels, live, non_finite = place(boxes, options, maps[0])
     table = torch.where(live[:, None], coordinates, 0.0)
     if options.convention == Convention.PASTE:
-        return _pasted(maps[0], table, live, options)
+        return _pasted(maps[0], table, options)
     images, one_level = torch.where(live, indices.long(), 0), _way_of(options)
     if levels is None:
         crops = one_level(maps[0], table, images, 0, options)

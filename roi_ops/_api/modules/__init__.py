@@ -1,6 +1,0 @@
-"""The public modules. Each holds the options of one function, and calls it.
-
-Modules get pickled, so an attribute that is added later needs a default on its class. TorchScript
-sees such a default only if `__constants__` names it, and it knows no `**`, so each `forward` spells
-out its arguments.
-"""

@@ -1,0 +1,68 @@
+"""The forward pass between dtypes that the back ends cannot read, or cannot write directly."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._backends.choice import backend_for
+from .._core.call import Call
+from .._core.options import COPIED_DTYPES, Options, sum_dtype
+from .._core.tensors import empty_crops, pieces_of, rounded_number
+from .._geometry.finish import as_result
+
+
+def readable(maps: Sequence[Tensor]) -> Sequence[Tensor]:
+    return [each.float() for each in maps] if maps[0].dtype in COPIED_DTYPES else maps
+
+
+def _crops(maps: Sequence[Tensor], call: Call, options: Options) -> Tensor:
+    crops = empty_crops(maps[0], len(call.boxes.coordinates), options)
+    forward_into(crops, Call(maps, call.boxes, options, call.this_pass))
+    return crops
+
+
+def _copy_in_pieces(call: Call, crops: Tensor) -> None:
+    """Of the maps' own dtype. Each piece gets its bits of the fill."""
+    options, dtype = call.options, crops.dtype
+    fills = [rounded_number(each, dtype) for each in (options.fill, *options.fills)]
+    fill_pieces = pieces_of(torch.tensor(fills, dtype=dtype, device="cpu"))
+    for target, bits, *sources in zip(
+        pieces_of(crops), fill_pieces, *map(pieces_of, call.operands)
+    ):
+        fill, *of_channels = bits.double().tolist()
+        of_piece = options.but(fill=fill, fills=tuple(of_channels), dtype=target.dtype)
+        backend_for(crops).forward(Call(sources, call.boxes, of_piece), target, winners=None)
+
+
+def _converted_labels(call: Call, dtype: torch.dtype) -> Tensor:
+    """Crops in the maps' own dtype, which loses no digit, and converts only the crops."""
+    maps, options = call.operands, call.options.but(threshold=None)
+    labels = _crops(maps, call, options.but(dtype=maps[0].dtype, fill=0.0, fills=()))
+    # The fill may not fit that dtype, nor does NaN. The crops of maps of zeros show where they go.
+    is_whole = not (dtype.is_floating_point or dtype == torch.bool)
+    if is_whole and not (options.fill or options.fills):
+        return as_result(labels, dtype)
+    of_fills = torch.int64 if is_whole else torch.float32
+    zeros = [each.new_zeros((), dtype=of_fills).expand_as(each) for each in maps]
+    fills = _crops(zeros, call, options.but(dtype=of_fills))
+    return as_result(
+        labels.to(torch.float64 if dtype == torch.float64 else of_fills) + fills, dtype
+    )
+
+
+def forward_into(crops: Tensor, call: Call, winners: Tensor | None = None) -> None:
+    source, wanted, options = call.operands[0].dtype, crops.dtype, call.options
+    keeps_precision = wanted == torch.bool or (source == torch.float64) == (wanted == torch.float64)
+    if source not in COPIED_DTYPES:
+        if keeps_precision and wanted not in COPIED_DTYPES:
+            return backend_for(crops).forward(call, crops, winners)
+        sums = _crops(call.operands, call, options.but(dtype=sum_dtype(source)))
+        crops.copy_(as_result(sums, wanted))
+    elif not options.copies_labels(source):
+        as_floats = Call(readable(call.operands), call.boxes, options, call.this_pass)
+        forward_into(crops, as_floats, winners)
+    elif source == wanted:
+        _copy_in_pieces(call, crops)
+    else:
+        crops.copy_(_converted_labels(call, wanted))

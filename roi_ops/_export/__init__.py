@@ -1,0 +1,1 @@
+"""torch.fx, TorchScript and ONNX."""
