@@ -22,4 +22,4 @@ def header(*titles: str) -> None:
 
 
 def ratio(theirs: float | None, ours: float) -> str:
-    return "" if theirs is None else f"{theirs / ours:.1f}x"
+    return "" if theirs is None else f"{theirs / ours:.{2 if theirs < 2 * ours else 1}f}x"

@@ -35,7 +35,7 @@ class Row:
     allowed: float = ONE_LEVEL  # of a difference
 
 
-def _frame(height: int, width: int, channels: int = 3) -> np.ndarray:
+def random_frame(height: int, width: int, channels: int = 3) -> np.ndarray:
     return random_photo((1, channels, height, width))[0].permute(1, 2, 0).contiguous().numpy()
 
 
@@ -93,7 +93,7 @@ def resizing(
     sides: tuple[float, float] = (100, 900),
     planar: bool = False,
 ) -> Row:
-    frame = _frame(*shape)
+    frame = random_frame(*shape)
     boxes = _whole_boxes(64, sides, frame)
     image = torch.from_numpy(frame).permute(2, 0, 1).contiguous() if planar else frame
     options = {
@@ -113,7 +113,7 @@ def resizing(
 
 def photo_batch() -> Row:
     shapes = (480, 640), (720, 1280), (1080, 1920), (600, 800)
-    frames = [_frame(*shape) for shape in shapes * 2]
+    frames = [random_frame(*shape) for shape in shapes * 2]
     tables = [_whole_boxes(8, (60, 450), each) for each in frames]
     mean, std = (torch.tensor(each).view(3, 1, 1) for each in (MEAN, STD))
 
@@ -133,7 +133,7 @@ def turn_about(x: float, y: float, degrees: float) -> np.ndarray:
 
 
 def pose_crops(channels_last: bool = False) -> Row:
-    frame, (height, width) = _frame(1080, 1920), (256, 192)
+    frame, (height, width) = random_frame(1080, 1920), (256, 192)
     boxes = random_rois(64, (100, 900), 1, frame.shape[:2])[:, 1:]
     boxes[::4, ::2] -= boxes[::4, :1] + (boxes[::4, 2:3] - boxes[::4, :1]) / 3  # past the left edge
     matrices = []
@@ -153,7 +153,7 @@ def pose_crops(channels_last: bool = False) -> Row:
 
 
 def text_lines(size: tuple[int, int], fit: str) -> Row:
-    frame = _frame(2000, 1500)
+    frame = random_frame(2000, 1500)
     quads = random_lines(200, frame.shape[:2]).numpy()
     places = roi_ops.fitted_boxes(quads, size, fit).tolist()
 

@@ -6,6 +6,7 @@ import os
 import torch
 
 from . import measure, reports
+from .calls import aside, batch, calls
 from .exported import exported
 from .growth import growth
 from .models import models
@@ -25,6 +26,9 @@ TABLES = {
         growth,
         models,
         photos,
+        calls,
+        aside,
+        batch,
         portable,
         exported,
     )

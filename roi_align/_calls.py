@@ -4,12 +4,13 @@ from torch import Tensor
 
 from roi_ops._arguments import checks
 from roi_ops._arguments.boxes import as_tensor
-from roi_ops._arguments.call import checked
+from roi_ops._arguments.call import checked_apart
 from roi_ops._arguments.plans import remembered
 from roi_ops._core.call import Call
 from roi_ops._core.conventions import Convention
 from roi_ops._core.errors import are_known
 from roi_ops._core.options import Options
+from roi_ops._dispatch.eager import ready_crops
 from roi_ops._dispatch.ops import crops_of, map_gradient
 from roi_ops._export.tracing import traced_whole
 
@@ -44,7 +45,7 @@ def _checked(name: str, image: Tensor, boxes: Tensor, box_ind: Tensor, options: 
         count, index_count = boxes.shape[0], box_ind.shape[0]
         if not are_known(count, index_count) or index_count > count:
             box_ind = box_ind[:count]
-    return checked({name: image}, boxes, options, indices=box_ind, indices_name="box_ind")
+    return checked_apart(name, image, boxes, options, indices=box_ind, indices_name="box_ind")
 
 
 @traced_whole
@@ -59,6 +60,8 @@ def crop(
 ) -> Tensor:
     """The scripts and pickled fx graphs of every release name this function."""
     options = _options(crop_height, crop_width, extrapolation_value, convention)
+    if box_ind is not None and (crops := ready_crops(image, boxes, box_ind, options)) is not None:
+        return crops
     return crops_of(_checked("image", image, boxes, box_ind, options))
 
 

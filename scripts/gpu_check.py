@@ -73,7 +73,7 @@ def commands(rehearsal: bool) -> dict[str, list[str]]:
         "headlines": [*replays, *HEADLINES],
         "tests": [*in_workers, *(f"--ignore=tests/{each}" for each in FIRST_TESTS)],
         "replays": [*replays, *(name for name in WORKLOADS if name not in HEADLINES)],
-        "benchmark": [*benchmark, "--tables", "forward", "backward", "formats"],
+        "benchmark": [*benchmark, "--tables", "batch", "forward", "backward", "formats"],
         "memcheck": [*memcheck, "--destroy-on-device-error=kernel", *sanitized],
         "racecheck": [*sanitizer, "--tool=racecheck", *sanitized],
     }

@@ -8,6 +8,7 @@ import sys
 
 from build_tools import libraries
 from build_tools.environments import find_torch
+from build_tools.package import write_record
 from tests import native_builds
 
 from .common import run
@@ -33,7 +34,7 @@ def main() -> None:
     with native_builds.building("sanitized") as build:
         cpu = libraries.add_cpu_library(build, find_torch(), FLAGS)
         cuda_on_host = native_builds.add_cuda_on_host(build, FLAGS)
-    (cpu.parent / "not_built.json").write_text("{}")
+    write_record(cpu.parent, left_out={})
     # ASan must come first, and must find the C++ runtime to intercept exceptions.
     runtimes = [
         subprocess.check_output(

@@ -198,7 +198,7 @@ def _deformed(image, box, size, scale):
 def _unrounded_pool(input, boxes, indices, size):
     """mmcv's convention, which has no function of ours."""
     options = planar_options("pool", Convention.UNROUNDED_POOL, size, SCALE, mode=Mode.MAX)
-    return crops_of(checked({"input": input}, with_indices(boxes, indices), options))
+    return crops_of(checked("input", input, with_indices(boxes, indices), options))
 
 
 def _photo_op(function, **fixed):

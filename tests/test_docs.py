@@ -80,8 +80,10 @@ def test_a_docstring_explains_every_argument_and_its_example_runs(public):
     if isinstance(public, type) and issubclass(public, torch.nn.Module):
         names += inspect.signature(public.forward).parameters
     text = public.__doc__
-    if function := re.search(r"`roi_ops\.(\w+)` explains", text):  # a module points to its function
-        text += getattr(roi_ops, function[1]).__doc__
+    if pointer := re.search(r"`(\w+)\.(\w+)` explains", text):  # a module points to its function
+        text += getattr(
+            {"roi_ops": roi_ops, "faster_rcnn": faster_rcnn}[pointer[1]], pointer[2]
+        ).__doc__
         renamed = {"rois", "box_ind", "crop_depth", "crop_height", "crop_width"}
         names = [name for name in names if name not in renamed]
     assert [name for name in names if name != "self" and f" {name}: " not in text] == []

@@ -34,16 +34,8 @@ struct CellsByPixel {
   }
 
   ROI_DEVICE P weight_in(int cell, int pixel) const {
-    const Run<P> run = cell_run(afresh(axis), cell);
     P weight = 0;
-    ROI_KEEP_ROLLED
-    for (int i = 0; i < run.count; ++i) {
-      const Sample<P> sample = sample_at(afresh(axis), cell, run, i);
-      const int after = pixel - sample.pixel;
-      weight += sample.weight * (after == 0   ? 1 - sample.fraction
-                                 : after == 1 ? sample.fraction
-                                              : 0);
-    }
+    walk_taps(afresh(axis), cell, [&](int own, P share) { weight += own == pixel ? share : 0; });
     return weight;
   }
 

@@ -20,6 +20,7 @@ ROI_SHARED Span fitted_span(Fit fit, float side, float scale, int cells) {
 
 // `cells` are (y, x).
 ROI_SHARED FittedCells fitted_cells(Fit fit, float height, float width, const int* cells) {
+  if (fit == Fit::Stretch) return {{0, cells[0]}, {0, cells[1]}};
   const float down = static_cast<float>(cells[0]) / height;
   const float across = static_cast<float>(cells[1]) / width;
   const float scale = across < down ? across : down;
@@ -37,7 +38,6 @@ ROI_SHARED float edge_length(const P* points, int from, int to) {
 // A quad's sides are the longer of each two opposite edges.
 template <class P>
 ROI_SHARED FittedCells fitted_cells_of_quad(Fit fit, const P* points, const int* cells) {
-  if (fit == Fit::Stretch) return {{0, cells[0]}, {0, cells[1]}};
   const float height = fmax(edge_length(points, 0, 3), edge_length(points, 1, 2));
   const float width = fmax(edge_length(points, 0, 1), edge_length(points, 3, 2));
   return fitted_cells(fit, height, width, cells);

@@ -3,6 +3,7 @@
 
 #include "cpu/engine.h"
 #include "cpu/instruction_sets.h"
+#include "torch/box_ops.h"
 #include "torch/pages.h"
 #include "torch/schemas.h"
 
@@ -61,6 +62,11 @@ int64_t option_names(Tensor row) { return write_text(kOptionNames, row); }
 
 STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
   define_passes(library);
+  define(library,
+         "fitted_boxes(Tensor boxes, Tensor(a!) result, int height, int width, int fit) -> int");
+  define(library,
+         "affine_from_boxes(Tensor boxes, Tensor(a!) result, int height, int width, float margin) "
+         "-> int");
   define(library, "use_instruction_set(int wanted) -> int");
   define(library, "option_names(Tensor(a!) row) -> int");
   define(library, "last_error(Tensor(a!) row) -> int");
@@ -69,6 +75,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(_roi_ops_native, library) {
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CPU, library) {
   CommonPasses<Cpu>::register_in(library);
   implement_pass<&spread>(library, "spread");
+  implement<&fitted_boxes>(library, "fitted_boxes");
+  implement<&affine_from_boxes>(library, "affine_from_boxes");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_native, CompositeExplicitAutograd, library) {

@@ -7,14 +7,13 @@ from torch import Tensor
 
 from .._arguments import checks
 from .._arguments.boxes import PixelBoxes
-from .._arguments.call import checked
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
 from .._arguments.plans import planar_options, remembered
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
 from .._core.options import Options
-from .._dispatch.ops import crops_of
+from .._dispatch.eager import crops_of_table
 from .._export.tracing import traced_whole
 
 Reduction = Literal["avg", "max"]
@@ -107,7 +106,7 @@ def roi_align(
         box_grad,
         channels_last,
     )
-    return crops_of(checked({"input": input}, boxes, options))
+    return crops_of_table("input", input, boxes, options)
 
 
 @traced_whole
@@ -160,7 +159,7 @@ def roi_align_3d(
         box_grad,
         channels_last,
     )
-    return crops_of(checked({"input": input}, boxes, options))
+    return crops_of_table("input", input, boxes, options)
 
 
 @traced_whole
@@ -209,7 +208,7 @@ def ps_roi_align(
         mode=Mode.POSITION_SENSITIVE,
         channels_last=channels_last,
     )
-    return crops_of(checked({"input": input}, boxes, options))
+    return crops_of_table("input", input, boxes, options)
 
 
 @traced_whole
@@ -257,7 +256,7 @@ def roi_align_rotated(
         sampling_ratio,
         channels_last=channels_last,
     )
-    return crops_of(checked({"input": input}, boxes, options))
+    return crops_of_table("input", input, boxes, options)
 
 
 class RoIAlign(OptionsModule):

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from .._arguments import checks
 from .._arguments.boxes import Indices, Numbers, PixelBoxes
-from .._arguments.call import checked
+from .._arguments.call import checked_apart
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
 from .._arguments.plans import remembered
 from .._core.conventions import BOX_GRADIENT, Convention
 from .._core.errors import wrong
 from .._core.options import Options
+from .._dispatch.eager import ready_crops
 from .._dispatch.ops import crops_of
 from .._export.tracing import traced_whole
 
@@ -48,6 +49,14 @@ def _options(
     if box_grad and not (dtype is None or dtype.is_floating_point):
         raise wrong("dtype", dtype, "a floating-point one with box_grad=True")
     return options
+
+
+def _crops(image: Tensor, boxes: Any, indices: Any, options: Options) -> Tensor:
+    if indices is not None and (crops := ready_crops(image, boxes, indices, options)) is not None:
+        return crops
+    return crops_of(
+        checked_apart("image", image, boxes, options, indices=indices, indices_name="box_indices")
+    )
 
 
 @traced_whole
@@ -94,10 +103,7 @@ def crop_and_resize(
     options = _options(
         "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
-    call = checked(
-        {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
-    )
-    return crops_of(call)
+    return _crops(image, boxes, box_indices, options)
 
 
 @traced_whole
@@ -143,10 +149,7 @@ def crop_and_resize_3d(
     options = _options(
         "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
-    call = checked(
-        {"image": image}, boxes, options, indices=box_indices, indices_name="box_indices"
-    )
-    return crops_of(call)
+    return _crops(image, boxes, box_indices, options)
 
 
 class CropAndResize(OptionsModule):

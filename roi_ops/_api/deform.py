@@ -95,7 +95,7 @@ def deform_roi_pool(
     options = planar_options(
         "deform_roi_pool", Convention.ALIGNED, output_size, spatial_scale, sampling_ratio
     )
-    unmoved = checked({"input": input}, boxes, options)
+    unmoved = checked("input", input, boxes, options)
     if offsets is None:
         return crops_of(unmoved)
     coordinates, indices, _ = unmoved.boxes.apart()

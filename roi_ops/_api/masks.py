@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._arguments import checks
 from .._arguments.boxes import Numbers, as_tensor
-from .._arguments.call import checked
+from .._arguments.call import checked_apart
 from .._arguments.checks import Size
 from .._core.conventions import Convention
 from .._core.errors import wrong_shape
@@ -55,8 +55,8 @@ def crop_masks(
         scales=(1.0, 1.0),
         dtype=torch.float32,
     )
-    call = checked(
-        {"masks": masks}, boxes, options, indices=mask_indices, indices_name="mask_indices"
+    call = checked_apart(
+        "masks", masks, boxes, options, indices=mask_indices, indices_name="mask_indices"
     )
     return crops_of(call).squeeze(1)
 
@@ -94,5 +94,5 @@ def paste_masks(
         threshold=threshold,
     )
     own_mask = torch.arange(masks.shape[0], device=masks.device)
-    call = checked({"masks": masks}, boxes, options, indices=own_mask, indices_name="masks")
+    call = checked_apart("masks", masks, boxes, options, indices=own_mask, indices_name="masks")
     return crops_of(call).squeeze(1)

@@ -1,8 +1,5 @@
 """Crops of boxes in photos and scans, with the pixels that Pillow and OpenCV give."""
 
-import math
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -13,9 +10,9 @@ from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
 from .._arguments.photo_options import FITS, Filter, Fitting, Padding, PerChannel, photo_request
-from .._core.arrays import Array, library_of, with_few_numbers
 from .._core.conventions import CORNERS, INNERMOST_FIRST, Convention
 from .._core.errors import wrong_shape
+from .._dispatch.eager import kernels_for
 from .._dispatch.photos import photo_crops
 from .._export.tracing import traced_whole
 from .._geometry.fit import used_cells
@@ -156,18 +153,6 @@ def resized_crop_3d(
     return photo_crops(volume, boxes, request)
 
 
-def _fitted(table: Array, size: Sequence[int], fit: int) -> Array:
-    library, values = library_of(table), [table[:, i] for i in range(table.shape[1])]
-    if len(values) == 8:
-        has_area = is_convex(corner_weights(values[::2], values[1::2]))
-    else:
-        x1, y1, x2, y2 = values
-        has_area = (x2 > x1) & (y2 > y1) & (abs(table) < math.inf).all(1)
-    rows, columns = used_cells(values, size, fit)
-    ends = [columns.first, rows.first, columns.first + columns.number, rows.first + rows.number]
-    return library.where(has_area[:, None], library.stack(ends, 1), 0.0)
-
-
 @traced_whole
 def fitted_boxes(boxes: Numbers, output_size: Size, fit: Fitting) -> Tensor:
     """Says where `resized_crop` and `crop_quads` put each picture within its crop.
@@ -193,7 +178,18 @@ def fitted_boxes(boxes: Numbers, output_size: Size, fit: Fitting) -> Tensor:
         raise wrong_shape("boxes", given, "[K, 4] boxes or [K, 8] quads, without the image index")
     are_quads = given.dim() > 2 or columns in (5, 8)
     table = table_by_itself("boxes", given, CORNERS if are_quads else INNERMOST_FIRST)
-    return with_few_numbers(_fitted, table.detach().float(), size=size, fit=kind).long()
+    table = table.detach().float()
+    if kernels := kernels_for(table):
+        return kernels.fitted_boxes(table, size, kind)
+    values = table.unbind(1)
+    if are_quads:
+        has_area = is_convex(corner_weights(values[::2], values[1::2]))
+    else:
+        x1, y1, x2, y2 = values
+        has_area = (x2 > x1) & (y2 > y1) & (table.abs() < torch.inf).all(1)
+    rows, columns = used_cells(values, size, kind)
+    ends = [columns.first, rows.first, columns.first + columns.number, rows.first + rows.number]
+    return torch.where(has_area[:, None], torch.stack(ends, 1), 0.0).long()
 
 
 class ResizedCrop(OptionsModule):

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from .._arguments import checks
 from .._arguments.boxes import Indices, PixelBoxes
-from .._arguments.call import checked, checked_maps
+from .._arguments.call import checked_levels, checked_pyramid
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
 from .._arguments.strides import infer_scales
 from .._core.errors import wrong
-from .._core.options import MAX_LEVELS, Options
+from .._core.options import Options
 from .._dispatch.ops import crops_of
 from .._export.tracing import traced_whole
 from .._geometry.boxes import octave_of
@@ -27,14 +27,6 @@ else:  # as for PixelBoxes
 
 # What torchvision's module held: a scale for each map present, and the octave of its first level.
 Held = tuple[Sequence[float], int]
-
-
-def _named(features: Sequence[Tensor]) -> dict[str, Tensor]:
-    if not isinstance(features, (list, tuple)):
-        raise TypeError(f"features is a {type(features).__name__}, expected a list of tensors")
-    if not 1 <= len(features) <= MAX_LEVELS:
-        raise ValueError(f"features has {len(features)} maps, expected 1 to {MAX_LEVELS}")
-    return {f"features[{i}]": each for i, each in enumerate(features)}
 
 
 def checked_scales(scales: Sequence[float], map_count: int) -> list[float]:
@@ -93,7 +85,7 @@ def multiscale_roi_align(
     Returns:
         A `[K, C, height, width]` tensor for K boxes.
     """
-    maps = _named(features)
+    maps = checked_levels(features)
     scales = checked_scales(scales, len(maps))
     canonical_scale = checks.scale("canonical_scale", canonical_scale)
     if canonical_scale <= 0:
@@ -110,7 +102,7 @@ def multiscale_roi_align(
         canonical_scale=canonical_scale if by_area else 0.0,
         canonical_octave=checks.number("canonical_level", canonical_level) if by_area else 0.0,
     )
-    return crops_of(checked(maps, boxes, options, levels=levels))
+    return crops_of(checked_pyramid(maps, boxes, levels, options))
 
 
 @traced_whole
@@ -148,7 +140,7 @@ def align_named_features(
     elif image_shapes is None:
         raise wrong("image_shapes", None, "the images' sizes, as the module has no scales")
     else:
-        maps = checked_maps(_named(maps), dims=2)
+        maps = checked_levels(maps)
         scales = infer_scales(maps, image_shapes)
     return multiscale_roi_align(
         maps,

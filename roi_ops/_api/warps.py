@@ -9,9 +9,9 @@ from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
 from .._arguments.photo_options import Filter, Fitting, Padding, PerChannel, photo_request
-from .._core.arrays import Array, library_of, with_few_numbers
 from .._core.conventions import INNERMOST_FIRST, Convention
 from .._core.errors import wrong
+from .._dispatch.eager import kernels_for
 from .._dispatch.photos import photo_crops
 from .._export.tracing import traced_whole
 
@@ -156,18 +156,6 @@ def crop_affine(
     return photo_crops(image, matrices, request)
 
 
-def _matrices_of(boxes: Array, height: int, width: int, margin: float) -> Array:
-    library, (x1, y1, x2, y2) = library_of(boxes), [boxes[:, i] for i in range(4)]
-    pixels_for_a_cell = library.maximum((x2 - x1) / width, (y2 - y1) / height) * margin
-    # Not `<=`, which in ONNX's opset 11 is true for NaN.
-    has_no_size = (pixels_for_a_cell < 0) | (pixels_for_a_cell == 0)
-    scale = 1 / library.where(has_no_size, 1.0, pixels_for_a_cell)
-    zero = library.zeros_like(scale)
-    to_x = [scale, zero, width / 2 - scale * (x1 + x2) / 2]
-    to_y = [zero, scale, height / 2 - scale * (y1 + y2) / 2]
-    return library.where(has_no_size[:, None], 0.0, library.stack(to_x + to_y, 1)).reshape(-1, 2, 3)
-
-
 @traced_whole
 def affine_from_boxes(boxes: Numbers, output_size: Size, *, margin: float = 1.0) -> Tensor:
     """Makes the matrices with which top-down pose models, such as mmpose's, crop their boxes.
@@ -192,7 +180,17 @@ def affine_from_boxes(boxes: Numbers, output_size: Size, *, margin: float = 1.0)
     if checks.scale("margin", margin) <= 0:
         raise wrong("margin", margin, "a positive number")
     table = table_by_itself("boxes", boxes, INNERMOST_FIRST)
-    return with_few_numbers(_matrices_of, table, height=height, width=width, margin=float(margin))
+    if kernels := kernels_for(table):
+        return kernels.affine_from_boxes(table, (height, width), float(margin))
+    x1, y1, x2, y2 = table.unbind(1)
+    pixels_for_a_cell = torch.maximum((x2 - x1) / width, (y2 - y1) / height) * float(margin)
+    # Not `<=`, which in ONNX's opset 11 is true for NaN.
+    has_no_size = (pixels_for_a_cell < 0) | (pixels_for_a_cell == 0)
+    scale = 1 / torch.where(has_no_size, 1.0, pixels_for_a_cell)
+    zero = torch.zeros_like(scale)
+    to_x = torch.stack([scale, zero, width / 2 - scale * (x1 + x2) / 2], 1)
+    to_y = torch.stack([zero, scale, height / 2 - scale * (y1 + y2) / 2], 1)
+    return torch.where(has_no_size[:, None, None], 0.0, torch.stack([to_x, to_y], 1))
 
 
 class CropQuads(OptionsModule):

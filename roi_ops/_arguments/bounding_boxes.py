@@ -12,7 +12,7 @@ _COLUMNS = {**dict.fromkeys(_UPRIGHT, 4), "XYWHR": 5, "CXCYWHR": 5, "XYXYXYXY": 
 
 
 def has_format(boxes: Any) -> bool:
-    if not isinstance(boxes, Tensor) or type(boxes) is Tensor or not hasattr(boxes, "canvas_size"):
+    if type(boxes) is Tensor or not isinstance(boxes, Tensor) or not hasattr(boxes, "canvas_size"):
         return False
     # The class also takes corners with an index in front, which are then a table like any other.
     return boxes.format.name != "XYXY" or boxes.shape[-1] == 4  # type: ignore[attr-defined]

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Union
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from .._core.call import Boxes
 from .._core.conventions import CORNERS, MATRIX, coordinate_count
 from .._core.errors import check_count, wrong, wrong_shape
 from .._core.options import sum_dtype
@@ -51,29 +53,35 @@ def _stacked(name: str, values: Sequence[Any]) -> Tensor:
     )
 
 
-def as_tensor(name: str, values: Any) -> Tensor:
-    """A BoundingBoxes stays one, for `coordinates` to read its format."""
-    if isinstance(values, Tensor):
-        return values if bounding_boxes.has_format(values) else as_plain(values)
-    if holds_a_tensor(values):
-        return _stacked(name, values)
-    if not (isinstance(values, (list, tuple, int, float)) or hasattr(values, "__array__")):
-        expected = "a tensor, a numpy array or a list"
-        raise TypeError(f"{name} is a {type(values).__name__}, expected {expected}")
-    if torch.compiler.is_dynamo_compiling():
-        return torch.as_tensor(np.array(values))
+def _from_numpy(name: str, values: Any) -> Tensor:
     try:
-        array = np.asarray(values)
-        if array.dtype == object and all(isinstance(each, numbers.Real) for each in array.flat):
+        array = np.array(values, order="C")  # torch takes no negative stride or read-only memory
+        if array.dtype.hasobject and all(isinstance(each, numbers.Real) for each in array.flat):
             array = array.astype(np.float64)  # as from a table of pandas that also holds text
-        # A copy: torch takes no negative stride, foreign byte order or read-only memory.
-        return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+        return torch.from_numpy(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} is not an array of numbers: {error}") from error
 
 
+def as_tensor(name: str, values: Any) -> Tensor:
+    """A BoundingBoxes stays one, for `coordinates` to read its format."""
+    if type(values) is Tensor:
+        return values
+    if type(values) is not np.ndarray:
+        if isinstance(values, Tensor):
+            return values if bounding_boxes.has_format(values) else as_plain(values)
+        if holds_a_tensor(values):
+            return _stacked(name, values)
+        if not (isinstance(values, (list, tuple, int, float)) or hasattr(values, "__array__")):
+            expected = "a tensor, a numpy array or a list"
+            raise TypeError(f"{name} is a {type(values).__name__}, expected {expected}")
+    return torch.as_tensor(np.array(values)) if is_dynamo_compiling() else _from_numpy(name, values)
+
+
 def _table(name: str, values: Any, columns: int) -> Tensor:
-    table = values if type(values) is Tensor else as_tensor(name, values)
+    table = as_tensor(name, values)
     shape = table.shape
     if len(shape) == 1 and shape[0] == 0:
         table = table.reshape(0, columns)
@@ -95,7 +103,7 @@ def _like(values: Tensor, dtype: torch.dtype, feature_map: Tensor) -> Tensor:
 def _flat_rows(name: str, boxes: Any, form: int) -> Tensor:
     """A quad's corners, also as OpenCV's contours have them, or a matrix' rows, end to end."""
     given = as_tensor(name, boxes)
-    if given.shape[1:] in ([(4, 2), (4, 1, 2)] if form == CORNERS else [(2, 3)]):
+    if tuple(given.shape)[1:] in ([(4, 2), (4, 1, 2)] if form == CORNERS else [(2, 3)]):
         return given.flatten(1)
     if form == MATRIX and given.shape != (0,):
         raise wrong_shape(name, given, "[K, 2, 3]")
@@ -115,13 +123,13 @@ def _where_it_is(name: str, boxes: Any, form: int, dims: int, dtype: torch.dtype
     if form in (CORNERS, MATRIX):
         boxes = _flat_rows(name, boxes, form)
     table = _table(name, boxes, coordinate_count(form, dims))
-    return table if table.dtype == dtype else table.to(dtype)
+    return table if table.dtype == dtype else table.to(dtype=dtype)
 
 
 def coordinates(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor:
     """From a table without indices."""
-    dtype = _precision(form, feature_map)
-    return _like(_where_it_is(name, boxes, form, feature_map.ndim - 2, dtype), dtype, feature_map)
+    dims, dtype = feature_map.ndim - 2, _precision(form, feature_map)
+    return _like(_where_it_is(name, boxes, form, dims, dtype), dtype, feature_map)
 
 
 def of_one_image(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor:
@@ -138,9 +146,11 @@ def table_by_itself(name: str, boxes: Any, form: int) -> Tensor:
     return _where_it_is(name, given, form, dims=2, dtype=sum_dtype(given.dtype))
 
 
-def _readable(values: Tensor, feature_map: Tensor) -> Tensor:
+def _readable(name: str, values: Tensor, feature_map: Tensor) -> Tensor:
     dtype = values.dtype
     if dtype not in _PER_BOX_DTYPES:
+        if dtype == torch.bool or dtype.is_complex:
+            raise ValueError(f"{name} has dtype {dtype}, expected integers or whole floats")
         dtype = torch.float32 if dtype.is_floating_point else torch.int64
     elif dtype == torch.float64 and feature_map.device.type == "mps":  # which has no float64
         dtype = torch.float32
@@ -150,15 +160,12 @@ def _readable(values: Tensor, feature_map: Tensor) -> Tensor:
 def per_box(name: str, given: Any, box_count: int, feature_map: Tensor) -> Tensor:
     """One index or level for each box."""
     values = as_tensor(name, given)
-    rank = values.dim()
-    if rank > 2 or (rank == 2 and values.shape[1] != 1):
-        raise wrong_shape(name, values, "[K] or [K, 1]")
-    if values.dtype == torch.bool or values.dtype.is_complex:
-        raise ValueError(f"{name} has dtype {values.dtype}, expected integers or whole floats")
-    if rank != 1:
+    if values.ndim != 1:
+        if values.ndim > 2 or (values.ndim == 2 and values.shape[1] != 1):
+            raise wrong_shape(name, values, "[K] or [K, 1]")
         values = values.reshape(-1)
     check_count(name, values.shape[0], box_count)
-    return _readable(values, feature_map)
+    return _readable(name, values, feature_map)
 
 
 def is_list_of_tables(boxes: Any) -> bool:
@@ -172,32 +179,29 @@ def is_list_of_tables(boxes: Any) -> bool:
     return isinstance(first, Tensor) or np.ndim(first) > 1 or np.size(first) == 0
 
 
-def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> tuple[Tensor, Tensor]:
-    """The coordinates and indices of a table for each image."""
+def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> Boxes:
+    """From a table for each image."""
     name = argument_name(form)
     given = boxes if len(boxes) else [None]
     tables = [of_one_image(f"{name}[{i}]", each, form, feature_map) for i, each in enumerate(given)]
     indices = [
         each.new_full((each.shape[0],), i, dtype=torch.int64) for i, each in enumerate(tables)
     ]
-    return torch.cat(tables), torch.cat(indices)
+    return Boxes(torch.cat(tables), torch.cat(indices))
 
 
-def indexed(
-    boxes: Any, form: int, feature_map: Tensor, batch_size: int
-) -> tuple[Tensor, Tensor | None]:
-    """From one table with the image index in front, or a table for each image; as in Boxes."""
-    if type(boxes) is not Tensor:
-        if bounding_boxes.has_format(boxes):
-            if batch_size != 1:
-                raise wrong(
-                    argument_name(form), "one BoundingBoxes", "a list with one for each image"
-                )
-            boxes = [boxes]
-        if is_list_of_tables(boxes):
-            return by_image(boxes, form, feature_map)
-    dtype = sum_dtype(feature_map.dtype)
-    table = _table(argument_name(form), boxes, 1 + coordinate_count(form, feature_map.ndim - 2))
+def indexed(boxes: Any, form: int, feature_map: Tensor, is_one_of_many: bool = False) -> Boxes:
+    """From one table with the image index in front, or a table for each image."""
+    dtype, columns = sum_dtype(feature_map.dtype), 1 + coordinate_count(form, feature_map.ndim - 2)
+    name = argument_name(form)
+    if bounding_boxes.has_format(boxes):
+        if is_one_of_many or feature_map.shape[0] != 1:
+            raise wrong(name, "one BoundingBoxes", "a list with one for each image")
+        boxes = [boxes]
+    if is_list_of_tables(boxes):
+        return by_image(boxes, form, feature_map)
+    table = _table(name, boxes, columns)
     if table.dtype == dtype:
-        return _like(table, dtype, feature_map), None
-    return _like(table[..., 1:], dtype, feature_map), _readable(table.select(1, 0), feature_map)
+        return Boxes(_like(table, dtype, feature_map), None)
+    indices = _readable(name, table.select(1, 0), feature_map)
+    return Boxes(_like(table[..., 1:], dtype, feature_map), indices)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
@@ -28,7 +29,7 @@ def tensor(name: str, value: object) -> Tensor:
 
 def _plain(value: Any) -> Any:
     """Numpy values and tensors as Python numbers or lists."""
-    return value.tolist() if hasattr(value, "tolist") else value
+    return value.tolist() if isinstance(value, (Tensor, np.ndarray, np.generic)) else value
 
 
 def _is_traced(value: Any) -> bool:

@@ -37,9 +37,6 @@ class Images(NamedTuple):
     reversed: tuple[int, ...]  # the numbers of such parts
     with_alpha: tuple[int, ...]
 
-    def batch_size(self) -> int:
-        return self.parts[0].shape[0] if len(self.parts) == 1 else len(self.parts)
-
 
 def _as_writable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """The same memory. torch would warn of a read-only array, though we never write to it."""
@@ -86,7 +83,9 @@ def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
         expected = f"[{sides}], [{sides}, C] or [N, {sides}, C]"
         raise ValueError(f"{name} has shape {list(shape)}, expected {expected}")
     if dims == 2:
-        has_channels_first = array.ndim > 2 and _looks_like_a_picture(*shape[-3:])
+        has_channels_first = (
+            array.ndim > 2 and shape[-1] >= _LEAST_SIDE and _looks_like_a_picture(*shape[-3:])
+        )
     else:
         has_channels_first = array.ndim > 3 and shape[-4] <= 4 and shape[-1] >= _LEAST_SIDE
     if has_channels_first:

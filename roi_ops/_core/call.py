@@ -50,6 +50,8 @@ _PLAIN_FORWARD = Pass()
 
 
 class Call:
+    __slots__ = "boxes", "operands", "options", "this_pass"
+
     def __init__(
         self,
         operands: Sequence[Tensor],

@@ -21,7 +21,7 @@ def wrong_shape(name: str, tensor: Tensor, expected: str) -> ValueError:
 def are_known(*sizes: int) -> bool:
     """A test of a traced size would become a condition of the program; the op makes it instead."""
     # Not `is_compiling`, which also holds while another thread exports.
-    return not is_dynamo_compiling() and not any(isinstance(n, torch.SymInt) for n in sizes)
+    return not is_dynamo_compiling() and torch.SymInt not in map(type, sizes)
 
 
 def check_map_size(name: str, value: Tensor, box_count: int, options: Options) -> None:

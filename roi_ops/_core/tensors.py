@@ -82,8 +82,10 @@ def empty_crops(feature_map: Tensor, box_count: int, options: Options) -> Tensor
     channels, dtype = feature_map.shape[1], crops_dtype(feature_map, options)
     if options.mode == Mode.POSITION_SENSITIVE:
         channels //= math.prod(options.size)
-    shape = (box_count, channels, *options.size)
-    return _empty(feature_map, shape, dtype, channels_last=options.channels_last)
+    if options.channels_last or dtype != feature_map.dtype:
+        shape = (box_count, channels, *options.size)
+        return _empty(feature_map, shape, dtype, channels_last=options.channels_last)
+    return feature_map.new_empty(box_count, channels, *options.size)  # the quickest form
 
 
 def numbers_in_a_winner(feature_map: Tensor, options: Options) -> int:

@@ -7,9 +7,16 @@ from torch import Tensor
 
 from .._backends.choice import backend_for
 from .._core.call import Call
-from .._core.options import COPIED_DTYPES, Options, sum_dtype
+from .._core.options import COPIED_DTYPES, KERNEL_DTYPES, Options, sum_dtype
 from .._core.tensors import empty_crops, pieces_of, rounded_number
 from .._geometry.finish import as_result
+
+_DIRECT = {
+    (source, wanted)
+    for source in KERNEL_DTYPES
+    for wanted in KERNEL_DTYPES
+    if wanted == torch.bool or sum_dtype(source) == sum_dtype(wanted)
+}
 
 
 def readable(maps: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -53,10 +60,9 @@ def _converted_labels(call: Call, dtype: torch.dtype) -> Tensor:
 
 def forward_into(crops: Tensor, call: Call, winners: Tensor | None = None) -> None:
     source, wanted, options = call.operands[0].dtype, crops.dtype, call.options
-    keeps_precision = wanted == torch.bool or (source == torch.float64) == (wanted == torch.float64)
-    if source not in COPIED_DTYPES:
-        if keeps_precision and wanted not in COPIED_DTYPES:
-            return backend_for(crops).forward(call, crops, winners)
+    if (source, wanted) in _DIRECT:
+        backend_for(crops).forward(call, crops, winners)
+    elif source not in COPIED_DTYPES:
         sums = _crops(call.operands, call, options.but(dtype=sum_dtype(source)))
         crops.copy_(as_result(sums, wanted))
     elif not options.copies_labels(source):

@@ -26,6 +26,13 @@ class Gradients(NamedTuple):
     coordinates: Tensor | None
 
 
+def needs_gradient(call: Call) -> bool:
+    for each in call.operands:
+        if each.requires_grad:
+            return torch.is_grad_enabled()
+    return call.boxes.coordinates.requires_grad and torch.is_grad_enabled()
+
+
 class Op:
     """A function from a Call to a list of tensors."""
 
@@ -48,15 +55,12 @@ class Op:
             if not is_dynamo_compiling() and is_being_exported_to_onnx(operands, boxes):
                 return self.to_onnx(call)
             return self.outer(*stored.to_arguments(call))
-        for tensor in (*operands, boxes.coordinates):
-            if tensor.requires_grad and torch.is_grad_enabled():
-                request = Request(
-                    self, call.options, call.this_pass, is_recorded=True, is_plain=True
-                )
-                # A gradient to the boxes is one to their coordinates alone.
-                tensors = boxes.apart() if call.options.box_grad else boxes
-                return list(_record(request, *tensors, *operands))
-        return self.compute_in_profile(call)
+        if not needs_gradient(call):
+            return self.compute_in_profile(call)
+        request = Request(self, call.options, call.this_pass, is_recorded=True, is_plain=True)
+        # A gradient to the boxes is one to their coordinates alone.
+        tensors = boxes.apart() if call.options.box_grad else boxes
+        return list(_record(request, *tensors, *operands))
 
     def allocate(self, call: Call) -> list[Tensor]:
         """The results, still empty. Compilers call this with fake tensors."""
@@ -113,12 +117,14 @@ class Request:
         return self.op.inner(*stored.to_arguments(call))
 
 
-def remember(ctx: Any, op: Op, call: Call, results: Sequence[Tensor]) -> None:
+def remember(ctx: Any, op: Op, call: Call, results: Sequence[Tensor], for_jvp: bool = True) -> None:
     saved = op.save(call, results)
     ctx.op, ctx.options, ctx.this_pass = op, saved.options, saved.this_pass
     ctx.operand_count = len(call.operands)
-    ctx.save_for_backward(*saved.boxes, *saved.operands)
-    ctx.save_for_forward(*saved.boxes, *saved.operands)
+    tensors = *saved.boxes, *saved.operands
+    ctx.save_for_backward(*tensors)
+    if for_jvp:
+        ctx.save_for_forward(*tensors)
     ctx.set_materialize_grads(False)
 
 
@@ -165,7 +171,7 @@ class RoiOp(Derivatives):
         asked = request.call_with(tensors)
         call = request.op.for_backward(asked) if request.is_recorded else asked
         results = request.run(call)
-        remember(ctx, request.op, call, results)
+        remember(ctx, request.op, call, results, for_jvp=not request.is_plain)
         return tuple(results if call is asked else results[:-1])
 
 

@@ -200,9 +200,9 @@ for _op in forward, spread, locate, box_gradient:
 
 
 def crops_of(call: Call) -> Tensor:
-    dtype = call.options.dtype
-    if call.options.threshold is not None or not (dtype is None or dtype.is_floating_point):
-        call = Call([each.detach() for each in call.operands], call.boxes, call.options)
+    maps, boxes, options = call.operands, call.boxes, call.options
+    if not tensors.crops_dtype(maps[0], options).is_floating_point:  # so it has no derivative
+        call = Call([each.detach() for each in maps], boxes, options)
     return forward(call)[0]
 
 

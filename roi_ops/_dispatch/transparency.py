@@ -42,9 +42,7 @@ def _multiplied(image: Tensor) -> Tensor:
 
 def _weighed_crops(call: Call, dtype: torch.dtype) -> Tensor:
     (image,), options = call.operands, call.options
-    *fill_colours, fill_alpha = (options.fills or (0.0,)) * (
-        image.shape[1] if len(options.fills) < 2 else 1
-    )
+    *fill_colours, fill_alpha = np.broadcast_to(options.fills or 0.0, image.shape[1]).tolist()
     fills = *(each * fill_alpha for each in fill_colours), fill_alpha
     plain = finish.unfinished(options, dtype=None).but(fills=fills if options.fills else ())
     values = crops_of(Call([_multiplied(image)], call.boxes, plain))

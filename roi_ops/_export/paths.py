@@ -16,7 +16,7 @@ def publish(members: Iterable[Any], *, package: str, file: str) -> None:
     for member in members:
         own_file, own_line = inspect.getfile(member), vars(member).get("__firstlineno__", 0)
         member.__module__ = package
-        if not inspect.isclass(member):
+        if inspect.isfunction(member):
             continue
         if own_file not in lines_before:
             lines_before[own_file] = len(lines)

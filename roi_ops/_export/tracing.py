@@ -21,14 +21,13 @@ _HOLDS_NO_PROXY = frozenset((Tensor, np.ndarray, int, float, bool, str, type(Non
 
 
 def _find_proxy(values: Any) -> Proxy | None:
-    for value in () if _HOLDS_NO_PROXY.issuperset(map(type, values)) else values:
+    for value in values:
         if type(value) in _HOLDS_NO_PROXY:
             continue
         if isinstance(value, Proxy):
             return value
-        if isinstance(value, dict):
-            value = list(value.values())
-        if isinstance(value, (list, tuple)) and (proxy := _find_proxy(value)) is not None:
+        inner = value.values() if isinstance(value, dict) else value
+        if isinstance(value, (list, tuple, dict)) and (proxy := _find_proxy(inner)) is not None:
             return proxy
     return None
 

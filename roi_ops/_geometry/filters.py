@@ -3,17 +3,15 @@
 import torch
 from torch import Tensor
 
-from .._core.arrays import Array, library_of
 from .._core.conventions import Interpolation
 
 # Keys' parameter: Pillow's, and that of OpenCV and grid_sample.
 SOFT_CUBIC, SHARP_CUBIC = -0.5, -0.75
 
 
-def clamped(x: Array, low: Array | float, high: Array | float) -> Array:
+def clamped(x: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """NaN becomes `low`."""
-    where = library_of(x).where
-    return where(x > low, where(x < high, x, high), low)
+    return torch.where(x > low, torch.where(x < high, x, high), low)
 
 
 def radius_of(kind: int) -> int:

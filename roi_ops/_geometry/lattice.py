@@ -5,16 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core.conventions import (
-    OUTERMOST_FIRST,
-    WHOLE_PIXELS,
-    Interpolation,
-    Mode,
-)
+from .._core.conventions import OUTERMOST_FIRST, WHOLE_PIXELS, Interpolation, Mode
 from .._core.options import Options
 from .axes import AXES, Axis, Run, Samples
 from .filters import radius_of
-from .fit import UsedCells, used_cells
+from .fit import used_cells
 from .taps import Taps, slope_taps, taps_of
 
 
@@ -56,10 +51,7 @@ class Lattice:
         cells = cells or [torch.arange(n, device=coordinates.device)[None] for n in options.size]
         self.cells = [along(each, 1 + axis, rank) for axis, each in enumerate(cells)]
         values = coordinates[(..., *[None] * (rank - 1))].unbind(1)
-        used = None
-        if options.fit:
-            fitted = used_cells([each.float() for each in values], options.size, options.fit)
-            used = [UsedCells(*(each.to(coordinates.dtype) for each in axis)) for axis in fitted]
+        used = used_cells(values, options.size, options.fit) if options.fit else None
         self.axes = [
             AXES[options.convention](
                 a,

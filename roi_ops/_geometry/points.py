@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.arrays import Array, library_of
 from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, MATRIX, Interpolation
 from .._core.options import Options
 from .axes import Bins, Run, Samples, align_border
@@ -91,7 +90,7 @@ def _between(a: Sequence[Tensor], b: Sequence[Tensor], along: Tensor) -> list[Te
     return [rest * first + along * second for first, second in zip(a, b)]
 
 
-def corner_weights(x: Sequence[Array], y: Sequence[Array]) -> list[Array]:
+def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
     """The homogeneous weight of each of a quad's corners."""
     # Twice the area of the triangle at each corner. Its neighbours are k - 3 and k - 1.
     turns = [
@@ -100,11 +99,11 @@ def corner_weights(x: Sequence[Array], y: Sequence[Array]) -> list[Array]:
     ]
     largest = turns[0]
     for each in turns[1:]:
-        largest = library_of(each).where(abs(each) > abs(largest), each, largest)
+        largest = torch.where(each.abs() > largest.abs(), each, largest)
     return [turns[k - 2] / largest for k in range(4)]
 
 
-def is_convex(weights: Sequence[Array]) -> Array:
+def is_convex(weights: Sequence[Tensor]) -> Tensor:
     return (weights[0] > 0) & (weights[1] > 0) & (weights[2] > 0) & (weights[3] > 0)
 
 

@@ -23,7 +23,7 @@ class Passes:
     convert: Callable[[Tensor], Tensor] = torch.detach
 
     def _call(self, input: Tensor) -> Call:
-        given = checked({"input": input}, self.rois, self.options)
+        given = checked("input", input, self.rois, self.options)
         coordinates, indices, _ = given.boxes.apart()
         return Call(given.operands, Boxes(self.convert(coordinates), indices), self.options)
 

@@ -5,11 +5,10 @@ from torch.nn import functional
 
 from .._api import pool
 from .._arguments import checks
-from .._arguments.call import checked
 from .._arguments.module import OptionsModule
 from .._arguments.plans import planar_options
 from .._core.conventions import Convention
-from .._dispatch.ops import crops_of
+from .._dispatch.eager import crops_of_table
 from .._export.tracing import traced_whole
 from . import _stand_in
 
@@ -26,8 +25,9 @@ def install() -> None:
 
 @traced_whole
 def _sample_points(features: Tensor, rois: Tensor, size: tuple[int, int], scale: float) -> Tensor:
+    """The pickled fx graphs of every release name this function."""
     options = planar_options("faster_rcnn_align", Convention.FASTER_RCNN, size, scale)
-    return crops_of(checked({"input": features}, rois, options))
+    return crops_of_table("input", features, rois, options)
 
 
 class _Points(OptionsModule):
@@ -67,19 +67,7 @@ class RoIAlign(_Points):
 class RoIAlignAvg(_Points):
     """Samples each box on a grid with one more row and column, and averages each 2x2 of them.
 
-    Args:
-        aligned_height: the height of each output.
-        aligned_width: the width of each output.
-        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
-            for a stride of 16.
-
-    Call with:
-        features: the feature maps, `[N, C, H, W]`.
-        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
-            `spatial_scale`. A box includes the pixels at x2 and y2.
-
-    Returns:
-        A `[K, C, height, width]` tensor for K boxes.
+    Call it with `(features, rois)`. `faster_rcnn.RoIAlign` explains those and the options.
     """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
@@ -89,19 +77,7 @@ class RoIAlignAvg(_Points):
 class RoIAlignMax(_Points):
     """Samples each box on a grid with one more row and column, and keeps the largest of each 2x2.
 
-    Args:
-        aligned_height: the height of each output.
-        aligned_width: the width of each output.
-        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
-            for a stride of 16.
-
-    Call with:
-        features: the feature maps, `[N, C, H, W]`.
-        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
-            `spatial_scale`. A box includes the pixels at x2 and y2.
-
-    Returns:
-        A `[K, C, height, width]` tensor for K boxes.
+    Call it with `(features, rois)`. `faster_rcnn.RoIAlign` explains those and the options.
     """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:

@@ -27,22 +27,10 @@ def install() -> None:
 
 
 class ROIAlign(RoIAlign):
-    """Averages bilinear samples in each bin of a box: `roi_ops.roi_align` with `aligned=False`.
+    """Averages bilinear samples in each bin of a box, with `aligned=False`.
 
-    Args:
-        output_size: the (height, width) of each output, or one number for both.
-        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
-            for a stride of 16.
-        sampling_ratio: the number of samples along each side of a bin. With 0 or less, a bin takes
-            about one for each of its pixels.
-
-    Call with:
-        input: the feature maps, `[N, C, H, W]`.
-        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
-            `spatial_scale`.
-
-    Returns:
-        A `[K, C, height, width]` tensor for K boxes.
+    Call it with `(input, rois)`. `roi_ops.roi_align` explains those and the options. There, `rois`
+    is `boxes`.
     """
 
     def __init__(self, output_size: checks.Size, spatial_scale: float, sampling_ratio: int) -> None:
@@ -52,18 +40,8 @@ class ROIAlign(RoIAlign):
 class ROIPool(RoIPool):
     """Cuts each box into a grid of bins, and takes the largest pixel of each bin.
 
-    Args:
-        output_size: the (height, width) of each output, or one number for both.
-        spatial_scale: multiplies the coordinates to give pixels of the feature map, such as 1/16
-            for a stride of 16.
-
-    Call with:
-        input: the feature maps, `[N, C, H, W]`.
-        rois: `[K, 5]`, whose rows are (image index, x1, y1, x2, y2) in pixels, before
-            `spatial_scale`.
-
-    Returns:
-        A `[K, C, height, width]` tensor for K boxes.
+    Call it with `(input, rois)`. `roi_ops.roi_pool` explains those and the options. There, `rois`
+    is `boxes`.
     """
 
 

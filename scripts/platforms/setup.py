@@ -8,6 +8,7 @@ from pathlib import Path
 from build_tools import libraries, zig
 from build_tools.environments import Torch
 from build_tools.ninja import Build
+from build_tools.package import LeftOut, write_record
 
 from ..common import conda_environment, run
 
@@ -58,5 +59,5 @@ def build_cpu_library(build: Build, torch: Torch) -> dict[str, str]:
     """Returns the variable that has a checkout load it."""
     library = libraries.add_cpu_library(build, torch)
     build.run()
-    (library.parent / "not_built.json").write_text('{"cuda": "this is a cross-build"}')
+    write_record(library.parent, {"cuda": LeftOut("no_fit_nvcc", "this is a cross-build")})
     return {"_ROI_OPS_LIBRARIES": str(library.parent)}

@@ -232,7 +232,7 @@ def test_messages_name_the_real_cause():
         roi_ops.resized_crop(photo, box, 2, antialias="no")
     with pytest.raises(ValueError, match=r"\[1, 5\], expected \[K, 4\] .* without the image index"):
         roi_ops.fitted_boxes([[0, 0, 0, 5, 5]], 2, "center")
-    with pytest.raises(TypeError, match="x is a list, expected a dict .* multiscale_roi_align"):
+    with pytest.raises(TypeError, match=r"x is a list, expected a dict .* multiscale_roi_align"):
         roi_ops.MultiScaleRoIAlign(["a"], 2, 2)([photo[None]], [box], [(9, 9)])
     for name, value in ("fill", 1e300), ("mean", 1e300), ("std", 1e-300):
         with pytest.raises(ValueError, match=f"{name} is .* do not overflow torch.float32"):
@@ -252,7 +252,7 @@ def test_wide_integers_keep_their_units(dtype):
     image, box = torch.full((1, 4, 4), 1000).to(dtype), [[0, 0, 4, 4]]
     with pytest.raises(ValueError, match=r"mean is \[0\.5\], .* multiply mean and std by"):
         roi_ops.resized_crop(image, box, 1, mean=0.5, std=0.5)
-    assert roi_ops.resized_crop(image, box, 1, mean=500, std=250).item() == 2
+    assert roi_ops.resized_crop(image, box, 1, mean=500, std=250).item() == pytest.approx(2)
     assert roi_ops.resized_crop(image, box, 1, std=0.5).item() == 2000
 
 

@@ -42,7 +42,7 @@ def test_an_overhanging_patch_of_whole_pixels_is_a_padded_slice(backend, op):
     x = row.expand(1, 1, *[3] * (op.dims - 1), length).to(backend.device)
     firsts = torch.arange(-cells + 2, length - 1).float()
     low, high = torch.ones(2, len(firsts), op.dims)
-    low[:, 0], high[:, 0] = firsts, firsts + cells - (op.name != "legacy_align")
+    low[:, 0], high[:, 0] = firsts, firsts + (cells if op.name == "legacy_align" else cells - 1)
     if op.form == "normalised":
         lasts = torch.tensor([length - 1, 2, 2][: op.dims])
         low, high = (low / lasts).flip(1), (high / lasts).flip(1)
@@ -55,7 +55,7 @@ def test_an_overhanging_patch_of_whole_pixels_is_a_padded_slice(backend, op):
 @pytest.mark.no_map_gradient
 def test_a_sample_that_is_really_outside_is_filled(backend):
     ones = torch.ones(1, 1, 1, 101, device=backend.device)
-    boxes = torch.tensor([[0, -1e-5, 0, 1 + 1e-5], [0, -1e4, 0, 1.0002]])
+    boxes = torch.tensor([[0, -1e-5, 0, 1 + 1e-5], [0, 1.0002, 0, 1e4]])
     assert not roi_align.CropAndResize(1, 2)(ones, boxes, torch.zeros(2)).any()
 
 

@@ -14,12 +14,14 @@ import torch
 
 import roi_align
 import roi_ops
+from build_tools.package import LeftOut, write_record
 from roi_ops import __main__ as report
 from roi_ops._backends import choice
 from roi_ops._backends.native import cures, library, passes
 from roi_ops._backends.portable.engine import PortableBackend
 
 from ..helpers import run_python
+from ..native_builds import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -48,15 +50,19 @@ def libraries(tmp_path):
 
 
 def never_built(folder):
-    """And unlike the installed package, whose libraries it would borrow."""
+    """With C++ unlike that of the installed package, whose libraries it would borrow."""
     shutil.rmtree(folder)
-    with open(folder.parent / "_backends/native/passes.py", "a") as file:
-        file.write("# changed\n")
+    with_changed_sources(folder)
+
+
+def with_changed_sources(folder):
+    with open(shutil.copytree(ROOT / "csrc", folder.parents[1] / "csrc") / "scalar.h", "a") as file:
+        file.write("// changed\n")
 
 
 def no_compiler(folder):
     (folder / library.library_path("cpu").name).unlink()
-    (folder / "not_built.json").write_text(json.dumps({"cpu": "no C++ compiler was found"}))
+    write_record(folder, {"cpu": LeftOut("no_compiler", "no C++ compiler was found")})
 
 
 def corrupt(folder, kind="cpu"):
@@ -68,6 +74,9 @@ def corrupt(folder, kind="cpu"):
     [
         pytest.param(
             never_built, "a source folder that was never built", INSTALL, marks=pytest.mark.thorough
+        ),
+        pytest.param(
+            with_changed_sources, "whose C++ has changed", INSTALL, marks=pytest.mark.thorough
         ),
         (no_compiler, "because no C++ compiler was found", "with a C++17 compiler on the PATH"),
         pytest.param(corrupt, "did not load", "--force-reinstall", marks=pytest.mark.thorough),
@@ -87,6 +96,7 @@ def test_a_checkout_borrows_the_libraries_of_the_install_that_it_hides(libraries
     checkout = tmp_path / "checkout"
     for name in ("roi_ops", "roi_align"):
         shutil.copytree(tmp_path / name, checkout / name, ignore=shutil.ignore_patterns("_lib"))
+    shutil.copytree(ROOT / "csrc", checkout / "csrc")
     result = run_python(CROP_TWICE_THEN_REPORT, cwd=checkout, PYTHONPATH=str(tmp_path))
     assert f"roi_align  {checkout}" in result.stdout
     assert f"cpu        {libraries}" in result.stdout
@@ -179,13 +189,13 @@ def test_cures_name_the_installer_and_the_source(monkeypatch, tmp_path, installe
 @pytest.mark.parametrize(("cuda", "version"), [("13.2", "13.2"), ("12.8", "13.0")])
 def test_the_cure_for_no_nvcc_keeps_torchs_toolkit(monkeypatch, cuda, version):
     monkeypatch.setattr(torch.version, "cuda", cuda)
-    cure = cures.build("cuda", "nvcc was not found")
+    cure = cures.build("no_fit_nvcc")
     assert f"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}.*" in cure
     assert ("nvcc 12" in cure) == (cuda == "12.8")
 
 
 def test_the_cure_for_no_host_compiler_names_one():
-    cure = cures.build("cuda", "nvcc had no host compiler")
+    cure = cures.build("no_host_compiler")
     assert cure.startswith("install Visual Studio" if sys.platform == "win32" else "install g++, ")
 
 
@@ -244,10 +254,10 @@ def test_losing_private_torch_names_costs_only_the_shortcut():
     run_python(
         """
         import torch
-        hidden = torch._C._len_torch_function_stack
-        del torch._C._len_torch_function_stack
+        hidden = torch._C._len_torch_dispatch_stack
+        del torch._C._len_torch_dispatch_stack
         import roi_ops
-        torch._C._len_torch_function_stack = hidden
+        torch._C._len_torch_dispatch_stack = hidden
         x = torch.ones(1, 1, 3, 3, requires_grad=True)
         roi_ops.roi_align(x, torch.zeros(1, 5), 2).sum().backward()
         assert not roi_ops._core.watchers.is_plain([x]) and x.grad.sum() == 4

@@ -61,7 +61,10 @@ def test_only_bytes_are_divided_by_255_and_the_result_has_its_dtype(backend, sou
     for dtype in None, torch.bfloat16:
         crops = roi_ops.resized_crop(image.to(backend.device), BOXES, SIZE, dtype=dtype, **options)
         assert crops.dtype == (dtype or (source if source.is_floating_point else torch.float32))
-        assert_matches(crops, expected)
+        if source == torch.uint8 and dtype is None:  # fixed point keeps a quarter of a level
+            assert (crops.cpu() - expected).abs().max() <= 0.25 / 255 / options["std"]
+        else:
+            assert_matches(crops, expected)
 
 
 @pytest.mark.no_map_gradient
@@ -97,7 +100,8 @@ def test_a_mask_keeps_its_dtype_with_a_fill():
 
 
 @pytest.mark.parametrize("fit", ["stretch", "center", "corner"])
-def test_fitted_boxes_follow_the_formula(fit):
+@pytest.mark.backends("cpu", "portable")
+def test_fitted_boxes_follow_the_formula(backend, fit):
     sides = torch.randint(1, 60, (500, 2))
     boxes = torch.cat([torch.zeros(500, 2), sides], 1).tolist()
     for given in [*MORE_BOXES, *boxes], MORE_QUADS, np.reshape(MORE_QUADS, (-1, 8)):
@@ -169,7 +173,8 @@ def test_odd_matrices():
         roi_ops.crop_affine(images, eye[None], 2)
 
 
-def test_affine_from_boxes():
+@pytest.mark.backends("cpu", "portable")
+def test_affine_from_boxes(backend):
     # A tall box, whose height decides; a wide one; a point; and one that is not finite.
     boxes = [[10.0, 20, 30, 100], [0, 0, 120, 10], [5, 5, 5, 5], [0, 0, math.nan, 1]]
     matrices = roi_ops.affine_from_boxes(torch.tensor(boxes), (200, 150), margin=1.25)

@@ -219,7 +219,7 @@ def test_a_threshold_of_zero_leaves_a_broken_box_empty():
         return roi_ops.paste_masks(x[:, 0][indices], boxes, (9, 11), threshold=0)
 
     x, boxes, indices = BY_NAME["align"].inputs(count=2)
-    boxes[1, 0] = torch.nan
+    boxes[0], boxes[1, 0] = torch.tensor([0, 0, 11, 9]), torch.nan
     model = export_by_tracing(Program("paste", paste, BY_NAME["align"]))
     real, broken = run(model, x.abs(), boxes, indices)
     assert real.all() and not broken.any()

@@ -124,7 +124,8 @@ def test_an_unfit_nvcc_costs_only_the_cuda_library(tmp_path, monkeypatch, script
     monkeypatch.delenv("ROI_OPS_CUDA", raising=False)
     package.build_package(tmp_path / "lib", tmp_path / "build")
     assert (tmp_path / "lib/cpu.so").exists()
-    assert reason in json.loads((tmp_path / "lib/not_built.json").read_text())["cuda"]
+    code, cause = json.loads((tmp_path / "lib/build.json").read_text())["left_out"]["cuda"]
+    assert code == "unfit_cuda_home" and reason in cause
     monkeypatch.setenv("ROI_OPS_CUDA", "1")
     with pytest.raises(SystemExit, match="ROI_OPS_CUDA is 1, but"):
         package.build_package(tmp_path / "lib", tmp_path / "build")

@@ -161,7 +161,10 @@ def test_every_call_that_a_gpu_would_time_works(tmp_path):
     from benchmarks.workloads import WORKLOADS
 
     tables = "replays", "forward", "backward", "formats"
-    result = run_with(tmp_path, "benchmarks", "--memory=kept", "--rehearse", "--tables", *tables)
+    result = run_with(
+        tmp_path, "benchmarks", "--memory=kept", "--rehearse", "--tables", "batch", *tables
+    )
     assert result.returncode == 0, result.stderr
     assert all(f"| {name} |" in result.stdout for name in WORKLOADS)
+    assert "| 12 images" in result.stdout
     assert result.stdout.count("| fpn |") == len(tables)

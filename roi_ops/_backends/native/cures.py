@@ -60,11 +60,11 @@ def install(checkout: Path) -> str:
     return f"run {_command(str(checkout))}"
 
 
-def build(kind: str, cause: str) -> str:
-    """For a library that was left out."""
-    if "torch was" in cause:  # but no longer, or nothing would have looked for the library
+def build(code: str) -> str:
+    """For a library that was left out, by the code that build_tools/package.py gave the cause."""
+    if code == "unfit_torch":  # but no longer, or nothing would have looked for the library
         return rebuild()
-    if kind == "cpu":
+    if code == "no_compiler":
         or_zig = "or with ROI_OPS_DOWNLOAD_COMPILERS unset so that the build fetches one"
         return f"with a C++17 compiler on the PATH, {or_zig}, {rebuild()}"
     # torch pins the toolkit's version, and the driver suits that one.
@@ -73,7 +73,11 @@ def build(kind: str, cause: str) -> str:
     nvcc = f"run {_command(f'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}.*')}"
     if int(major) < 13:
         nvcc = f"put nvcc 12 on the PATH, or with a driver from 580 and a card from 7.5 {nvcc}"
-    unset = "".join(f"unset {name}, " for name in ("CUDA_HOME", "ROI_OPS_CUDA") if name in cause)
     host = "Visual Studio's C++ tools" if sys.platform == "win32" else "g++"
-    compiler = f"install {host}, " if "compiler" in cause and "failed" not in cause else ""
-    return f"{unset}{compiler}{nvcc}, then {rebuild()}"
+    first = {
+        "no_host_compiler": f"install {host}, ",
+        "unfit_cuda_home": "unset CUDA_HOME, ",
+        "switched_off": "unset ROI_OPS_CUDA, ",
+        "no_fit_nvcc": "",
+    }
+    return f"{first[code]}{nvcc}, then {rebuild()}"

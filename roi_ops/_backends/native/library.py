@@ -5,16 +5,16 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from . import cures, status
+from . import cures, record, status
 
 # Mirrors csrc/cpu/instruction_sets.h.
 INSTRUCTION_SETS = ("generic", "avx2", "neon")
 
 _PACKAGE = Path(__file__).parents[2]
-_RECORD = "not_built.json"
 _LAST_OP = {"cpu": "last_error", "cuda": "last_cuda_error"}
 
 # The CUDA errors that say the driver is too old or unfit, or the library has no code for the card.
@@ -22,21 +22,29 @@ _LASTING_ERRORS = {34, 35, 36, 98, 200, 209, 218, 221, 222, 223, 300, 500, 803, 
 _gpu_status: dict[int, int] = {}
 
 
+def _record_in(folder: Path) -> dict[str, Any]:
+    file = folder / record.FILE_NAME
+    return json.loads(file.read_text()) if os.path.isfile(file) else {}
+
+
 @functools.cache
-def _folder() -> Path:
-    """A checkout hides the installed package. It borrows that one's libraries, if they fit."""
+def _folder() -> Path | None:
+    """A checkout hides the installed package. It takes any libraries built from its own C++."""
     if chosen := os.environ.get("_ROI_OPS_LIBRARIES"):  # by the scripts that build their own
         return Path(chosen)
-    caller = "_backends/native/passes.py"
-    for package in (_PACKAGE, *(Path(each, "roi_ops") for each in sys.path)):
-        built = all(os.path.isfile(package / each) for each in (caller, f"_lib/{_RECORD}"))
-        if built and (package / caller).read_text() == (_PACKAGE / caller).read_text():
-            return package / "_lib"
-    return _PACKAGE / "_lib"
+    sources = _PACKAGE.parent / "csrc"
+    if not (sources / "problem.h").is_file():  # so this is no checkout
+        return _PACKAGE / "_lib"
+    digest = record.digest_of(sources)
+    for folder in (_PACKAGE / "_lib", *(Path(each, "roi_ops", "_lib") for each in sys.path)):
+        if _record_in(folder).get("sources") == digest:
+            return folder
+    return None
 
 
 def library_path(kind: str) -> Path:
-    return _folder() / f"roi_ops_{kind}{'.dll' if sys.platform == 'win32' else '.so'}"
+    folder, suffix = _folder() or _PACKAGE / "_lib", ".dll" if sys.platform == "win32" else ".so"
+    return folder / f"roi_ops_{kind}{suffix}"
 
 
 @functools.cache
@@ -50,17 +58,18 @@ def load(kind: str) -> str | None:
         return "this build of torch has no CUDA; on an NVIDIA card, install one that has"
     if kind == "cuda" and (problem := load("cpu")):
         return problem  # that library defines the ops
-    path, record = library_path(kind), _folder() / _RECORD
-    if not record.is_file():
+    path, folder = library_path(kind), _folder()
+    built = _record_in(folder) if folder else {}
+    if not built:
         cure = cures.install(_PACKAGE.parent)
-        return f"{_PACKAGE} is a source folder that was never built; {cure}"
-    if not path.is_file():
-        cause = json.loads(record.read_text()).get(kind)
-        if cause is None:
-            return f"the {kind.upper()} library is missing from {_folder()}; {cures.reinstall()}"
         return (
-            f"the {kind.upper()} library was not built because {cause}; {cures.build(kind, cause)}"
+            f"{_PACKAGE} is a source folder that was never built, or whose C++ has changed; {cure}"
         )
+    if not path.is_file():
+        if kind not in built["left_out"]:
+            return f"the {kind.upper()} library is missing from {folder}; {cures.reinstall()}"
+        code, cause = built["left_out"][kind]
+        return f"the {kind.upper()} library was not built because {cause}; {cures.build(code)}"
     try:
         torch.ops.load_library(str(path))
     except (OSError, RuntimeError) as error:

@@ -53,7 +53,10 @@ class _NativeBackend:
             batch_size = len(maps if call.options.is_image_list else maps[0])
             raise call.boxes.fault(status, batch_size=batch_size, level_count=len(maps))
         if status != DONE:
-            raise exception_for(status, getattr(self._ops, self._last_error))
+            raise self._exception(status)
+
+    def _exception(self, status: int) -> Exception:
+        return exception_for(status, getattr(self._ops, self._last_error))
 
     def forward(self, call: Call, crops: Tensor, winners: Tensor | None) -> None:
         self._run(self._forward, call, call.operands, crops, winners)
@@ -69,6 +72,19 @@ class CpuBackend(_NativeBackend):
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
         self._run(self._ops.spread.default, call, into, crops, winners)
+
+    def _of_boxes(self, op: Any, boxes: Tensor, result: Tensor, *options: Any) -> Tensor:
+        if (status := op.default(boxes, result, *options)) != DONE:
+            raise self._exception(status)
+        return result
+
+    def fitted_boxes(self, boxes: Tensor, size: Sequence[int], fit: int) -> Tensor:
+        places = boxes.new_empty(boxes.shape[0], 4, dtype=torch.int64)
+        return self._of_boxes(self._ops.fitted_boxes, boxes, places, *size, fit)
+
+    def affine_from_boxes(self, boxes: Tensor, size: Sequence[int], margin: float) -> Tensor:
+        matrices = boxes.new_empty(boxes.shape[0], 2, 3)
+        return self._of_boxes(self._ops.affine_from_boxes, boxes, matrices, *size, margin)
 
 
 class CudaBackend(_NativeBackend):

@@ -39,10 +39,9 @@ def _part_sums(piece: Piece, feature_map: Tensor, part: Sequence[slice], fill: f
     del taps  # which would stay for as long as this generator
     for channels in path.slabs:
         sums = path.forward(feature_map, channels)
-        yield (
-            channels,
-            [sums if empty is None else sums.masked_fill_(empty, as_held(fill, sums.dtype))],
-        )
+        if empty is not None:
+            sums.masked_fill_(empty, as_held(fill, sums.dtype))
+        yield channels, [sums]
 
 
 def _sums(piece: Piece, feature_map: Tensor, fill: float) -> Slabs:

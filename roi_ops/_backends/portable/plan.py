@@ -53,7 +53,8 @@ def _image_count(found: Survey, members: Integers) -> int:
 def _classes(keys: Integers) -> list[Integers]:
     """The numbers of the rows that are equal."""
     order = np.lexsort(keys.T)
-    return np.split(order, 1 + np.flatnonzero(np.diff(keys[order], axis=0).any(1)))
+    differs_from_the_next = np.diff(keys[order], axis=0).any(1)
+    return np.split(order, 1 + np.flatnonzero(differs_from_the_next))
 
 
 def _alike(found: Survey, members: Integers, load: Load) -> list[tuple[Integers, Integers]]:
@@ -65,12 +66,14 @@ def _alike(found: Survey, members: Integers, load: Load) -> list[tuple[Integers,
     def cost(count: int, extent: Integers) -> float:
         return load.cost(count, images, extent.tolist())
 
+    def extra_cost(group: Integers, its_extent: Integers, count: int, extent: Integers) -> float:
+        joined = cost(len(group) + count, np.maximum(its_extent, extent))
+        return joined - cost(len(group), its_extent)
+
     groups: list[tuple[Integers, Integers]] = []
-    for rows, extent in sorted(classes, key=lambda each: -math.prod(each[1].tolist())):
-        extras = [
-            cost(len(others) + len(rows), np.maximum(theirs, extent)) - cost(len(others), theirs)
-            for others, theirs in groups
-        ]
+    largest_first = sorted(classes, key=lambda each: -math.prod(each[1].tolist()))
+    for rows, extent in largest_first:
+        extras = [extra_cost(*group, len(rows), extent) for group in groups]
         if extras and min(extras) < cost(len(rows), extent):
             others, theirs = groups.pop(extras.index(min(extras)))
             rows, extent = np.concatenate([others, rows]), np.maximum(theirs, extent)
@@ -80,8 +83,9 @@ def _alike(found: Survey, members: Integers, load: Load) -> list[tuple[Integers,
 
 def _groups(found: Survey, loads: Sequence[Load]) -> Iterator[_Group]:
     size = np.array(loads[0].options.size)
-    sharing = [bags.BUDGET // (each.pixels * min(each.channels, _WIDE_ROW)) or 1 for each in loads]
-    bands = found.images // np.array(sharing)[found.levels]
+    image_sizes = np.array([each.pixels * min(each.channels, _WIDE_ROW) for each in loads])
+    images_in_a_table = (bags.BUDGET // image_sizes).clip(min=1)
+    bands = found.images // images_in_a_table[found.levels]
     for band in _classes(np.stack([bands, found.levels], 1)):
         level = int(found.levels[band[0]])
         for members, extent in _alike(found, band, loads[level]):
@@ -115,8 +119,10 @@ def _is_worth_sharing(groups: Sequence[_Group], options: Options) -> bool:
     if options.box_form() == CENTRE_SIZE_ANGLE or groups[0].extent[:dims] != size:
         return False
     counts = np.array([len(each.members) for each in groups])
-    taps = np.array([each.extent[dims:] for each in groups]) * size * taps_per_sample(options)
-    needed, padded = counts @ taps.sum(1), counts.sum() * taps.max(0).sum()
+    samples = np.array([each.extent[dims:] for each in groups])
+    taps = samples * size * taps_per_sample(options)  # of one box, for each group and axis
+    needed = counts @ taps.sum(1)
+    padded = counts.sum() * taps.max(0).sum()
     return bool(padded <= min(bags.BUDGET // bags.SORTED_TAP_SIZE, _MOST_PADDING * needed))
 
 

@@ -74,10 +74,8 @@ def boxes_of_each_image(boxes: Boxes, batch_size: int) -> Sequence[Tensor]:
     _, indices, _ = boxes.apart()
     images = _whole(indices).cpu().numpy()
     _check(boxes, images, levels=0, batch_size=batch_size, level_count=1)
-    order, counts = (
-        np.argsort(images, kind="stable"),
-        np.bincount(images.clip(0), minlength=batch_size),
-    )
+    order = np.argsort(images, kind="stable")
+    counts = np.bincount(images.clip(0), minlength=batch_size)
     return torch.from_numpy(order).to(indices.device).split(counts.tolist())
 
 
