@@ -13,6 +13,7 @@ constexpr int kLevelsAtOnce = 16, kFinishesAtOnce = 16;
 
 constexpr int kMaxOutputSide = 32768;
 constexpr int kMaxSamplingRatio = 1024;
+constexpr int kMaxSamplesOfAMaximum = 1 << 20;  // that a sampling ratio may give a bin
 constexpr int kMaxMapSide = 1 << 24;
 
 // Spatial axes. A 2-D tensor has a depth of 1.

@@ -18,6 +18,7 @@ from ._api.align import (
 from ._api.crop import CropAndResize, CropAndResize3d, crop_and_resize, crop_and_resize_3d
 from ._api.deform import deform_roi_pool
 from ._api.masks import crop_masks, paste_masks
+from ._api.paste import paste_affine, paste_crops, paste_crops_3d
 from ._api.photos import ResizedCrop, fitted_boxes, resized_crop, resized_crop_3d
 from ._api.pool import PreciseRoIPool, PSRoIPool, RoIPool, precise_roi_pool, ps_roi_pool, roi_pool
 from ._api.pyramid import MultiScaleRoIAlign, multiscale_roi_align
@@ -50,6 +51,9 @@ __all__ = [
     "deform_roi_pool",
     "fitted_boxes",
     "multiscale_roi_align",
+    "paste_affine",
+    "paste_crops",
+    "paste_crops_3d",
     "paste_masks",
     "precise_roi_pool",
     "ps_roi_align",

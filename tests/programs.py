@@ -84,6 +84,12 @@ _EXTRA = {
         mean=0.5,
         std=[1, 2, 4],
     ),
+    "lanczos": lambda x, boxes, indices: roi_ops.resized_crop(
+        x[0], boxes / 2, 3, interpolation="lanczos"
+    ),
+    "area": lambda x, boxes, indices: roi_ops.resized_crop(
+        x[0], boxes / 2, 3, interpolation="area"
+    ),
     "affine": _affine,
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
     "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),

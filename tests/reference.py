@@ -143,6 +143,16 @@ def _padded(pixels, weights, length, border):
     return np.bincount(pixels[inside], np.asarray(weights, float)[inside], length).astype(float)
 
 
+def _filter_weights(kind, pixels, centre, step, antialias):
+    if kind == "area":
+        low, high = centre - step / 2, centre + step / 2
+        return np.maximum(np.minimum(pixels + 1, high) - np.maximum(pixels, low), 0)
+    x = (pixels + 0.5 - centre) / (max(step, 1) if antialias else 1)
+    if kind == "lanczos":
+        return np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3)
+    return _hat(x) if kind == "bilinear" else _keys(x, -0.5)
+
+
 def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False):
     real, cells = type(a), []
     step = (b - a) / real(n)
@@ -153,8 +163,7 @@ def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False)
         else:
             centre = float(a + real(i + 0.5) * step)
             pixels = np.arange(math.floor(a), math.ceil(b))
-            x = (pixels + 0.5 - centre) / (max(float(step), 1) if antialias else 1)
-            weights = _hat(x) if kind == "bilinear" else _keys(x, -0.5)
+            weights = _filter_weights(kind, pixels, centre, float(step), antialias)
         cells.append([_padded(pixels, weights / weights.sum(), length, border)])
     return cells or [[]] * n
 
@@ -304,3 +313,37 @@ def photo(
         crop = quad(above_fill, box, used, 1, interpolation, sampling_ratio, padding)
     crop = torch.nn.functional.pad(crop, (x1, size[1] - x2, y1, size[0] - y2)) + fill
     return (crop / (255 if normalises and image.dtype == torch.uint8 else 1) - mean) / std
+
+
+def _uncropped_axis(a, b, length, crop_length, kind, antialias):
+    """[length, crop_length], with zeros for the pixels whose centres are not in the box."""
+    rows, pixels = np.zeros((length, crop_length)), np.arange(crop_length)
+    for x in (x for x in range(length) if a <= x + 0.5 < b):
+        centre = (Fraction(2 * x + 1, 2) - Fraction(a)) * crop_length / (Fraction(b) - Fraction(a))
+        if kind == "nearest":
+            rows[x, math.floor(centre)] = 1
+        else:
+            weights = _filter_weights(kind, pixels, float(centre), crop_length / (b - a), antialias)
+            rows[x] = weights / weights.sum()
+    return rows
+
+
+def pasted(image, crops, boxes, alpha=None, interpolation="bilinear", antialias=True):
+    """Boxes or matrices into one [C, *sides] image, in float64 throughout."""
+    image, sides = image.double(), image.shape[1:]
+    alphas = torch.ones_like(crops[:, :1]) if alpha is None else alpha.expand_as(crops[:, :1])
+    for crop, own, box in zip(crops.double(), alphas.double(), np.asarray(boxes, float)):
+        if box.shape == (2, 3):
+            y, x = np.mgrid[: sides[0], : sides[1]]
+            points = np.stack([x, y, np.ones_like(x)], 2) @ box.T
+            grid = torch.from_numpy((2 * points + 1) / crop.shape[:0:-1] - 1)[None]
+            value, share = (
+                torch.nn.functional.grid_sample(each[None], grid, interpolation, padding, False)[0]
+                for each, padding in ((crop, "border"), (own, "zeros"))
+            )
+        else:
+            ends = zip(*box.reshape(2, -1)[:, ::-1], sides, crop.shape[1:])
+            axes = [_uncropped_axis(*each, interpolation, antialias) for each in ends]
+            value, share = _along(crop, axes), _along(own, axes)
+        image = image + share * (value - image)
+    return image

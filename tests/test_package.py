@@ -78,7 +78,7 @@ def modules_used_by_each():
 
 def test_imports_point_down_the_layers():
     edges = [(user, each) for user, used in modules_used_by_each().items() for each in used]
-    assert ("roi_ops._api.align", "roi_ops._dispatch.ops") in edges
+    assert ("roi_ops._api.align", "roi_ops._dispatch.eager") in edges
     assert [(user, used) for user, used in edges if layer_of(used) < layer_of(user)] == []
 
 
@@ -130,11 +130,12 @@ def test_string_options_are_literals():
         for each in inspect.signature(getattr(roi_ops, name)).parameters.values():
             if isinstance(each.default, str):
                 assert typing.get_origin(each.annotation) is typing.Literal, name
-                found[each.name] = typing.get_args(each.annotation)
+                known = found.get(each.name, ())
+                found[each.name] = max(known, typing.get_args(each.annotation), key=len)
     assert found == {
         "mode": ("avg", "max"),
         "method": ("bilinear", "nearest"),
-        "interpolation": ("bilinear", "bicubic", "nearest"),
+        "interpolation": ("bilinear", "bicubic", "nearest", "lanczos", "area"),
         "fit": ("stretch", "center", "corner"),
         "padding": ("zeros", "border"),
     }

@@ -27,7 +27,7 @@ struct Axis {
   Spacing spacing;
   Filter filter;  // if Filtered or Pasted
   int length;     // of the map
-  N start;
+  N start;        // if Filtered and uncropped with "nearest", among the cells
   N step;         // from cell to cell; if Pasted, the box's extent
   Real<N> limit;  // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
   union {
@@ -260,13 +260,23 @@ ROI_SHARED Sample<N> precise_sample(const Axis<N>& axis, int cell, Real<N> pixel
 
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_width(Filter filter, N step) {
+  constexpr P kNarrowest = P(1e-20);  // whose inverse is still finite
+  if (filter.interpolation == Interpolation::Area)
+    return clamped<P>(value_of(step), kNarrowest, kInfinity);
   return filter.antialias && value_of(step) > 1 ? value_of(step) : 1;
 }
 
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
   const P nth = static_cast<P>(cell - axis.first_cell);
-  return value_of(axis.start) + (nth + P(0.5)) * value_of(axis.step);
+  const P centre = value_of(axis.start) + (nth + P(0.5)) * value_of(axis.step);
+  return axis.filter.within_box ? centre : clamped<P>(centre, 0, axis.limit);
+}
+
+// No pixel before this one has any weight, and none from the axis' limit on.
+template <class N, class P = Real<N>>
+ROI_SHARED P first_filtered(const Axis<N>& axis) {
+  return axis.filter.within_box ? floor(value_of(axis.start)) : 0;
 }
 
 // The pixel that holds a cell's centre. Whole pixels are counted in integers, so that a centre on a
@@ -276,6 +286,10 @@ ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
   const uint32_t half_cells = 2 * (axis.end_cell - axis.first_cell);
   const uint32_t before_centre = 2 * (cell - axis.first_cell) + 1;
   const P start = value_of(axis.start), extent = axis.extent;
+  if (!axis.filter.within_box) {  // it is uncropped, so those two count cells
+    const P from_start = static_cast<P>(cell) + P(0.5) - start;
+    return clamped<P>(floor(from_start * axis.limit / extent), 0, axis.limit - 1);
+  }
   const P whole_extent = fmin(floor(extent), P(1 << 24));
   // In two parts that fit 32 bits. A division in 64 would take a GPU too many registers.
   const uint32_t whole = static_cast<uint32_t>(whole_extent);
@@ -299,8 +313,9 @@ ROI_SHARED Span used_cells(const Axis<N>& axis) {
 
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_reach(const Axis<N>& axis) {
-  const P radius = static_cast<P>(radius_of(axis.filter.interpolation));
-  return radius * filter_width(axis.filter, axis.step);
+  const P width = filter_width(axis.filter, axis.step);
+  if (axis.filter.interpolation == Interpolation::Area) return (width + 1) * P(0.5);
+  return static_cast<P>(radius_of(axis.filter.interpolation)) * width;
 }
 
 // The pixels [from, to) of the box that a cell's filter covers, on the map or not.
@@ -312,7 +327,13 @@ struct FilterWindow {
 template <class N, class P = Real<N>>
 ROI_SHARED FilterWindow<P> filter_window(const Axis<N>& axis, int cell) {
   const P centre = filter_centre(axis, cell), reach = filter_reach(axis);
-  const P low = floor(value_of(axis.start));
+  const P low = first_filtered(axis);
+  if (axis.filter.interpolation == Interpolation::Area) {
+    // However narrow the cell is, it has a pixel.
+    const P half = filter_width(axis.filter, axis.step) * P(0.5);
+    const P from = clamped<P>(floor(centre - half), low, axis.limit - 1);
+    return {from, clamped<P>(ceil(centre + half), from + 1, axis.limit)};
+  }
   return {clamped<P>(ceil(centre - reach - P(0.5)), low, axis.limit),
           clamped<P>(ceil(centre + reach - P(0.5)), low, axis.limit)};
 }
@@ -320,16 +341,25 @@ ROI_SHARED FilterWindow<P> filter_window(const Axis<N>& axis, int cell) {
 // Before it is normalised.
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_weight_of(const Axis<N>& axis, int cell, P pixel) {
-  const P distance = fabs(pixel + P(0.5) - filter_centre(axis, cell));
-  const P width = filter_width(axis.filter, axis.step);
-  return filter_weight(axis.filter.interpolation, distance / width, P(kSoftCubic));
+  const Interpolation kind = axis.filter.interpolation;
+  const P centre = filter_centre(axis, cell), width = filter_width(axis.filter, axis.step);
+  if (kind == Interpolation::Area) return overlap_with_cell(centre, width, pixel, pixel + 1);
+  const P x = fabs(pixel + P(0.5) - centre) / width;
+  return kind == Interpolation::Lanczos ? lanczos(x) : filter_weight(kind, x, P(kSoftCubic));
 }
 
 // The same over the pixels [from, to).
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_sum_of(const Axis<N>& axis, int cell, P from, P to) {
-  return filter_sum(axis.filter.interpolation, filter_centre(axis, cell),
-                    filter_width(axis.filter, axis.step), axis.inverse_width, from, to);
+  const Interpolation kind = axis.filter.interpolation;
+  const P centre = filter_centre(axis, cell), width = filter_width(axis.filter, axis.step);
+  if (kind != Interpolation::Lanczos && kind != Interpolation::Area)
+    return filter_sum(kind, centre, width, axis.inverse_width, from, to);
+  const FilterWindow<P> window = filter_window(axis, cell);
+  from = clamped(window.from, from, to);
+  to = clamped(window.to, from, to);
+  if (kind == Interpolation::Area) return overlap_with_cell(centre, width, from, to);
+  return lanczos_sum(centre, axis.inverse_width, from, to);
 }
 
 template <class N, class P = Real<N>>
@@ -348,7 +378,7 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
   if (axis.filter.interpolation == Interpolation::Nearest || count <= least)
     return {first, count, /*weight=*/0};
-  const P sum = filter_sum_of(axis, cell, floor(value_of(axis.start)), axis.limit);
+  const P sum = filter_sum_of(axis, cell, first_filtered(axis), axis.limit);
   return {first, sum > 0 ? count : 0, 1 / sum};
 }
 
@@ -360,7 +390,7 @@ ROI_SHARED Sample<N> filtered_sample(const Axis<N>& axis, int cell, Run<P> run, 
   // An edge pixel takes the weights of its copies.
   const bool is_first = pixel == 0, is_last = pixel == axis.length - 1;
   const P weight = axis.filter.border && (is_first || is_last)
-                       ? filter_sum_of(axis, cell, is_first ? floor(value_of(axis.start)) : at,
+                       ? filter_sum_of(axis, cell, is_first ? first_filtered(axis) : at,
                                        is_last ? axis.limit : at + 1)
                        : filter_weight_of(axis, cell, at);
   return on_pixel(pixel, N(weight * run.weight));
@@ -372,7 +402,7 @@ ROI_SHARED P missing_share(const Axis<P>& axis, int cell) {
   if (axis.spacing != Spacing::Filtered) return 0;  // the depth of a 2-D photo
   if (!has_extent(axis) || !used_cells(axis).holds(cell)) return 1;
   if (axis.filter.border) return 0;
-  const P length = static_cast<P>(axis.length), low = floor(axis.start);
+  const P length = static_cast<P>(axis.length), low = first_filtered(axis);
   const auto [from, to] = pixels_of_cell(axis, cell);
   if (to <= 0 || from >= length) return 1;
   if (from >= 0 && to <= length) return 0;

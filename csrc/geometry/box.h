@@ -187,7 +187,8 @@ ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level)
   points.is_quad = has_quads(problem);
   if (points.is_quad) {
     const FittedCells used = fitted_cells_of_quad(problem.fit, values, cells);
-    points.quad = make_quad(values, lengths, used, problem.sampling_ratio, problem.filter);
+    points.quad = make_quad(values, lengths, used, problem.sampling_ratio, problem.filter,
+                            /*is_affine=*/problem.traits.form == BoxForm::Matrix);
   } else {
     const P scale = static_cast<P>(at.scale[kWidth]);
     points.rotated = make_rotated(values, scale, lengths, cells, problem.sampling_ratio);

@@ -22,6 +22,7 @@ enum class Convention {
   Resized,
   Quad,
   Affine,
+  Uncropped,
 };
 
 // How a cell's samples become its value.
@@ -31,7 +32,8 @@ enum class Mode { Sum, Max, PositionSensitive };
 // degrees; or x y of four corners; or the two rows of an affine matrix.
 enum class BoxForm { OutermostFirst, InnermostFirst, CentreSizeAngle, Corners, Matrix };
 
-enum class Interpolation : unsigned char { Linear, Cubic, Nearest };
+// Quads have only the first three.
+enum class Interpolation : unsigned char { Linear, Cubic, Nearest, Lanczos, Area };
 
 // How a box fills its crop: all of it, or with its own aspect in the middle or at the top left.
 enum class Fit { Stretch, Centre, Corner };
@@ -41,7 +43,7 @@ struct Filter {
   Interpolation interpolation;
   bool antialias;
   bool border;      // beyond the map lie copies of its edge, not zeros
-  bool within_box;  // a pasted mask ends at its box, and does not fade beyond it
+  bool within_box;  // a pasted mask does not fade beyond its box, nor a filter read beyond it
 };
 
 enum Trait : unsigned {
@@ -84,6 +86,7 @@ constexpr Traits traits_of(Convention convention) {
     case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
     case C::SizedBin: return {kXy, kUsual | kBoxGradient};
     case C::UnroundedPool: return {kXy, kPools | kMax};
+    case C::Uncropped:
     case C::Resized: return {kXy, kUsual | kWholePixels | kVolumes | kPhotos};
     case C::Quad: return {BoxForm::Corners, kSum | kNanBoxes | kPhotos};
     case C::Affine: return {BoxForm::Matrix, kSum | kNanBoxes | kPhotos};

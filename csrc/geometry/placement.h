@@ -79,6 +79,7 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) 
   const int cells = used.end - used.begin;
   Axis<N> axis = plain_axis(Spacing::Filtered, length, a, (b - a) / static_cast<P>(cells));
   axis.filter = filter;
+  axis.filter.within_box = true;
   axis.first_cell = static_cast<uint16_t>(used.begin);
   axis.end_cell = static_cast<uint16_t>(used.end);
   axis.limit = ceil(value_of(b));
@@ -86,6 +87,24 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) 
     axis.extent = value_of(b - a);
   } else {
     axis.inverse_width = 1 / filter_width(filter, axis.step);
+  }
+  return axis;
+}
+
+// The reverse: the cells are an image's pixels, and the whole map fills a box among those.
+template <class N, class P = Real<N>>
+ROI_SHARED Axis<N> uncropped_axis(N a, N b, int length, int cells, Filter filter) {
+  const N step = N(static_cast<P>(length)) / (b - a);
+  Axis<N> axis = plain_axis(Spacing::Filtered, length, N(0) - a * step, step);
+  axis.filter = filter;
+  axis.filter.within_box = false;
+  axis.end_cell = static_cast<uint16_t>(cells);
+  axis.limit = static_cast<P>(length);
+  if (filter.interpolation == Interpolation::Nearest) {
+    axis.start = a;
+    axis.extent = value_of(b - a);
+  } else {
+    axis.inverse_width = 1 / filter_width(filter, step);
   }
   return axis;
 }
@@ -112,6 +131,7 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, Span u
     case C::SizedBin: return bins(a, b, length, cells, ratio);
     case C::UnroundedPool: return unrounded_pool_axis(a, b, length, cells);
     case C::Resized: return resized_axis(a, b, length, used, filter);
+    case C::Uncropped: return uncropped_axis(a, b, length, cells, filter);
     case C::Affine:
     case C::Quad:
     case C::Rotated: break;  // not separable

@@ -65,11 +65,12 @@ ROI_SHARED bool lands_on_pixels(const P* corners, FittedCells used) {
 }
 
 // Where the corners of a crop come from, if `matrix` takes the image to it. As in OpenCV, pixel j
-// lies at j there. A singular matrix gives a quad without area.
+// lies at j there. A matrix that is singular but for its rounding gives NaN.
 template <class P>
 ROI_SHARED void corners_of_matrix(const double* matrix, const int* cells, P* points) {
   const double a = matrix[0], b = matrix[1], c = matrix[3], d = matrix[4];
-  const double inverse = 1 / (a * d - b * c);
+  const bool is_regular = fabs(a * d - b * c) > (fabs(a * d) + fabs(b * c)) * kEpsilon<float>;
+  const double inverse = is_regular ? 1 / (a * d - b * c) : kNan;
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
     const double x = (k == 1 || k == 2 ? cells[1] : 0) - 0.5 - matrix[2];
@@ -79,10 +80,11 @@ ROI_SHARED void corners_of_matrix(const double* matrix, const int* cells, P* poi
   }
 }
 
-// `points` are x, y of each corner; `lengths` are (y, x).
+// `points` are x, y of each corner; `lengths` are (y, x). An affine quad has no perspective,
+// whatever rounding has done to its corners.
 template <class P>
 ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, FittedCells used, int samples,
-                             Filter filter) {
+                             Filter filter, bool is_affine = false) {
   P turns[4], largest = 0;  // twice the area of the triangle at each corner
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
@@ -105,7 +107,8 @@ ROI_SHARED Quad<P> make_quad(const P* points, const int* lengths, FittedCells us
   quad.filter = filter;
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
-    const P w = turns[(k + 2) % 4] / largest;
+    const bool is_finite = fabs(points[2 * k]) < P(1e38) && fabs(points[2 * k + 1]) < P(1e38);
+    const P w = is_affine ? P(is_finite) : turns[(k + 2) % 4] / largest;
     quad.corners[k] = {w * (points[2 * k + 1] - points[1]), w * (points[2 * k] - points[0]), w};
     if (!(w > 0)) quad.samples = 0;
   }
@@ -141,9 +144,13 @@ struct QuadLine {
         origin_y(quad.origin_y),
         origin_x(quad.origin_x) {}
 
+  // Then every point's weight rounds to exactly 1, so a kernel may spare the division.
+  ROI_SHARED bool is_affine() const { return left.w == 1 && right.w == 1; }
+
+  template <bool kIsAffine = false>
   ROI_SHARED void position(P u, P& y, P& x) const {
     const Projective<P> point = between(left, right, u);
-    const P inverse = 1 / point.w;
+    const P inverse = kIsAffine ? 1 : 1 / point.w;
     y = origin_y + point.y * inverse;
     x = origin_x + point.x * inverse;
   }

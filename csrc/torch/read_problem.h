@@ -110,8 +110,13 @@ class ProblemReader : public TensorReader {
         "a 2-D map");
     problem.sampling_ratio =
         given.sampling_ratio.up_to(kMaxSamplingRatio, "a sampling ratio within its limit");
-    problem.filter.interpolation = static_cast<Interpolation>(given.interpolation.up_to(
-        static_cast<int>(Interpolation::Nearest), "a known interpolation"));
+    const int samples = problem.sampling_ratio;
+    require(problem.mode != Mode::Max || problem.dims == 2 ||
+                samples * samples * samples <= kMaxSamplesOfAMaximum,
+            "a maximum of at most 2^20 samples");
+    const Interpolation last = has_quads(problem) ? Interpolation::Nearest : Interpolation::Area;
+    problem.filter.interpolation = static_cast<Interpolation>(
+        given.interpolation.up_to(static_cast<int>(last), "a known interpolation"));
     problem.filter.antialias = given.antialias.flag();
     problem.filter.border = given.border.flag();
     const bool may_fit = has(problem, kPhotos) && problem.dims == 2;

@@ -12,7 +12,7 @@ from .._arguments.module import OptionsModule
 from .._arguments.plans import planar_options, remembered
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
-from .._core.options import Options
+from .._core.options import MAX_SAMPLES_OF_A_MAXIMUM, Options
 from .._dispatch.eager import crops_of_table
 from .._export.tracing import traced_whole
 
@@ -42,12 +42,17 @@ def _align_options(
     reduction = checks.option("mode", mode, _MODES)
     if box_grad and reduction != Mode.SUM:
         raise wrong("mode", repr(mode), "'avg' with box_grad=True")
+    ratio = checks.sampling_ratio(sampling_ratio)
+    if reduction == Mode.MAX and ratio**dims > MAX_SAMPLES_OF_A_MAXIMUM:
+        raise wrong(
+            "sampling_ratio", ratio, "at most 101, as a maximum's limit is 2^20 samples a bin"
+        )
     return Options(
         name=name,
         convention=align_convention(aligned, _MODE_HINT),
         size=checks.size("output_size", output_size, dims),
         scales=checks.scale_per_axis(spatial_scale, dims),
-        sampling_ratio=checks.sampling_ratio(sampling_ratio),
+        sampling_ratio=ratio,
         mode=reduction,
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),

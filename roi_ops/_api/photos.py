@@ -52,10 +52,11 @@ def resized_crop(
             `[K, 5]` with the image index first.
         output_size: the (height, width) of each crop, or one number for both. OpenCV and Pillow put
             the width first.
-        interpolation: "bilinear", "bicubic" or "nearest", or that member of torchvision's
-            `InterpolationMode`.
+        interpolation: "bilinear", "bicubic", "nearest" or "lanczos", or that member of
+            torchvision's `InterpolationMode` or Pillow's `Resampling`. "area" is the mean over the
+            part of the box that an output pixel covers, as `cv2.INTER_AREA` gives when it shrinks.
         antialias: True averages all the pixels of a box that shrinks, as Pillow does. False reads
-            only the closest ones, as `cv2.resize` does.
+            only the closest ones, as `cv2.resize` does. "area" always averages.
         padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
             closest pixel.
         dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
@@ -122,8 +123,8 @@ def resized_crop_3d(
             `volume[:, z1:z2, y1:y2, x1:x2]`. For a batch, a list with one such tensor for each
             volume, or `[K, 7]` with the volume index first.
         output_size: the (depth, height, width) of each crop, or one number for all three.
-        interpolation: "bilinear" or "bicubic", applied along all three axes, or "nearest" for
-            labels. That member of torchvision's `InterpolationMode` works too.
+        interpolation: "bilinear", "bicubic", "lanczos" or "area", applied along all three axes,
+            or "nearest" for labels. That member of torchvision's `InterpolationMode` works too.
         antialias: whether a box that shrinks averages all of its voxels, or reads only the closest
             ones.
         padding: what lies outside the volume: "zeros" for `fill`, or "border" for a copy of the
@@ -173,10 +174,10 @@ def fitted_boxes(boxes: Numbers, output_size: Size, fit: Fitting) -> Tensor:
     """
     size, kind = checks.size("output_size", output_size, dims=2), checks.option("fit", fit, FITS)
     given = as_tensor("boxes", boxes)
-    columns = given.shape[1] if given.dim() == 2 else None
-    if columns in (5, 9) and not has_format(given):
+    width = given.shape[1] if given.dim() == 2 else None
+    if width in (5, 9) and not has_format(given):
         raise wrong_shape("boxes", given, "[K, 4] boxes or [K, 8] quads, without the image index")
-    are_quads = given.dim() > 2 or columns in (5, 8)
+    are_quads = given.dim() > 2 or width in (5, 8)
     table = table_by_itself("boxes", given, CORNERS if are_quads else INNERMOST_FIRST)
     table = table.detach().float()
     if kernels := kernels_for(table):

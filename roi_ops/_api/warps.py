@@ -8,7 +8,7 @@ from .._arguments.boxes import Numbers, PixelBoxes, table_by_itself
 from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
-from .._arguments.photo_options import Filter, Fitting, Padding, PerChannel, photo_request
+from .._arguments.photo_options import Fitting, Padding, PerChannel, WarpFilter, photo_request
 from .._core.conventions import INNERMOST_FIRST, Convention
 from .._core.errors import wrong
 from .._dispatch.eager import kernels_for
@@ -22,7 +22,7 @@ def crop_quads(
     quads: PixelBoxes,
     output_size: Size,
     *,
-    interpolation: Filter = "bilinear",
+    interpolation: WarpFilter = "bilinear",
     sampling_ratio: int = 1,
     padding: Padding = "zeros",
     dtype: torch.dtype | None = None,
@@ -95,7 +95,7 @@ def crop_affine(
     matrices: PixelBoxes,
     output_size: Size,
     *,
-    interpolation: Filter = "bilinear",
+    interpolation: WarpFilter = "bilinear",
     sampling_ratio: int = 1,
     padding: Padding = "zeros",
     dtype: torch.dtype | None = None,
@@ -209,7 +209,7 @@ class CropQuads(OptionsModule):
         self,
         output_size: Size,
         *,
-        interpolation: Filter = "bilinear",
+        interpolation: WarpFilter = "bilinear",
         sampling_ratio: int = 1,
         padding: Padding = "zeros",
         dtype: torch.dtype | None = None,
@@ -258,7 +258,7 @@ class CropAffine(OptionsModule):
         self,
         output_size: Size,
         *,
-        interpolation: Filter = "bilinear",
+        interpolation: WarpFilter = "bilinear",
         sampling_ratio: int = 1,
         padding: Padding = "zeros",
         dtype: torch.dtype | None = None,

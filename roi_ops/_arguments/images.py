@@ -17,6 +17,7 @@ else:  # as for PixelBoxes
     AnyImage = Union[Tensor, list[Tensor]]  # noqa: UP007
 
 _SIDES = {2: "H, W", 3: "D, H, W"}
+_CHANNELS_SECOND = {2: (0, 3, 1, 2), 3: (0, 4, 1, 2, 3)}
 _USUAL_CHANNELS = 1, 3, 4
 _LEAST_SIDE = 16  # of what is surely a picture
 
@@ -95,16 +96,28 @@ def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
         raise _in_the_other_layout(name, shape, cure, "a tensor, with its channels first")
 
 
-def _from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
-    is_single = array.ndim < dims + 2
+def as_batch(array: np.ndarray[Any, Any], dims: int) -> np.ndarray[Any, Any]:
+    """A view, [N, C, *sides]."""
     if array.ndim == dims:
-        array = array[..., None]
-    is_reversed = array.strides[-1] < 0
+        return array[None, None]
+    return (array[None] if array.ndim == dims + 1 else array).transpose(_CHANNELS_SECOND[dims])
+
+
+def torch_can_view(array: np.ndarray[Any, Any]) -> bool:
+    return min(array.strides) >= 0 and array.dtype.isnative and array.flags.aligned
+
+
+def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return array.astype(array.dtype.newbyteorder("="), order="K")
+
+
+def _from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
+    batch, is_single = as_batch(array, dims), array.ndim < dims + 2
+    is_reversed = batch.strides[1] < 0
     if is_reversed:
-        array = array[..., ::-1]
-    if min(array.strides) < 0 or not (array.dtype.isnative and array.flags.aligned):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    batch = (array[None] if is_single else array).transpose(0, dims + 1, *range(1, dims + 1))
+        batch = batch[:, ::-1]
+    if not torch_can_view(batch):
+        batch = native_copy(batch)
     try:
         pixels = torch.from_numpy(batch if batch.flags.writeable else _as_writable(batch))
     except TypeError as error:

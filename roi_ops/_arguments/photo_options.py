@@ -6,24 +6,26 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from .._core.conventions import SEPARABLE, Fit, Interpolation
+from .._core.conventions import SEPARABLE, TRAITS, Fit, Interpolation
 from .._core.errors import wrong
 from .._core.options import Options, sum_dtype
 from . import checks
 from .checks import Size
 from .plans import remembered
 
-Filter = Literal["bilinear", "bicubic", "nearest"]
+Filter = Literal["bilinear", "bicubic", "nearest", "lanczos", "area"]
+WarpFilter = Literal["bilinear", "bicubic", "nearest"]
 Padding = Literal["zeros", "border"]
 Fitting = Literal["stretch", "center", "corner"]
 PerChannel = float | Sequence[float]
 
 FITS = {"stretch": Fit.STRETCH, "center": Fit.CENTRE, "corner": Fit.CORNER}
-_FILTERS = {
+_WARP_FILTERS = {
     "bilinear": Interpolation.LINEAR,
     "bicubic": Interpolation.CUBIC,
     "nearest": Interpolation.NEAREST,
 }
+_FILTERS = {**_WARP_FILTERS, "lanczos": Interpolation.LANCZOS, "area": Interpolation.AREA}
 _PADDINGS = {"zeros": False, "border": True}
 _WIDE_INTEGERS = torch.int16, torch.uint16, torch.int32, torch.uint32, torch.int64
 
@@ -47,6 +49,15 @@ def _statistic(name: str, given: Any) -> Numbers | None:
     if values is not None and not all([-math.inf < each < math.inf for each in values]):
         raise wrong(name, list(values), "finite numbers")
     return values
+
+
+def _filter(function: str, convention: int, name: Any) -> int:
+    if TRAITS[convention][1] & SEPARABLE:
+        return checks.option("interpolation", name, _FILTERS)
+    if name in ("lanczos", "area"):
+        expected = f"'bilinear' or 'bicubic' or 'nearest' in {function}; only upright boxes have it"
+        raise wrong("interpolation", repr(name), expected)
+    return checks.option("interpolation", name, _WARP_FILTERS)
 
 
 @remembered
@@ -74,7 +85,7 @@ def photo_request(
         size=checks.size("output_size", output_size, dims),
         scales=(1.0,) * dims,
         sampling_ratio=checks.sampling_ratio(sampling_ratio),
-        interpolation=checks.option("interpolation", checks.filter_name(interpolation), _FILTERS),
+        interpolation=_filter(name, convention, checks.filter_name(interpolation)),
         antialias=checks.flag("antialias", antialias),
         border=bool(checks.option("padding", padding, _PADDINGS)),
         fit=checks.option("fit", fit, FITS),

@@ -25,6 +25,7 @@ class Convention:
     RESIZED = 15
     QUAD = 16
     AFFINE = 17
+    UNCROPPED = 18  # the cells are an image's pixels, and the whole map fills a box among those
 
 
 class Mode:
@@ -39,6 +40,9 @@ class Interpolation:
     LINEAR = 0
     CUBIC = 1
     NEAREST = 2
+    # Quads have neither of these.
+    LANCZOS = 3
+    AREA = 4
 
 
 class Fit:
@@ -89,4 +93,5 @@ TRAITS = {
     Convention.RESIZED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS | VOLUMES | PHOTOS),
     Convention.QUAD: (CORNERS, SUM | NAN_BOXES | PHOTOS),
     Convention.AFFINE: (MATRIX, SUM | NAN_BOXES | PHOTOS),
+    Convention.UNCROPPED: (INNERMOST_FIRST, _USUAL | WHOLE_PIXELS | VOLUMES | PHOTOS),
 }

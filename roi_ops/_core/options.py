@@ -11,6 +11,7 @@ from .conventions import FILLS, NAN_BOXES, ONE_PIXEL, TRAITS, Fit, Interpolation
 MAX_LEVELS = 16
 MAX_OUTPUT_SIDE = 32768
 MAX_SAMPLING_RATIO = 1024
+MAX_SAMPLES_OF_A_MAXIMUM = 2**20  # that a sampling ratio may give a bin
 MAX_MAP_SIDE = 2**24
 
 _FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64

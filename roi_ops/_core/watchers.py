@@ -23,6 +23,7 @@ is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 try:
     _transforms = torch._C._are_functorch_transforms_active
     _dispatch_modes = torch._C._len_torch_dispatch_stack
+    _mode_of, _ModeKey = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey
     _has_storage = torch._C._has_storage
     has_function_modes = torch._C._is_torch_function_mode_enabled
     _function_modes = torch.overrides._get_current_function_mode_stack
@@ -61,6 +62,12 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
         if type(tensor) not in PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):
             return False
     return True
+
+
+def is_making_a_program() -> bool:
+    """Whether a tracer is at work, to which numbers read on the host would be constants."""
+    keys = (_ModeKey.PROXY, _ModeKey.FAKE) if _CAN_TELL else ()
+    return is_jit_tracing() or any(_mode_of(each) is not None for each in keys)
 
 
 def is_being_exported_to_onnx(*groups: Iterable[Tensor | None]) -> bool:

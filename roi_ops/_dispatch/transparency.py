@@ -47,7 +47,7 @@ def _weighed_crops(call: Call, dtype: torch.dtype) -> Tensor:
     plain = finish.unfinished(options, dtype=None).but(fills=fills if options.fills else ())
     values = crops_of(Call([_multiplied(image)], call.boxes, plain))
     colours, alpha = values[:, :-1], values[:, -1:]
-    overshoots = options.interpolation == Interpolation.CUBIC
+    overshoots = options.interpolation in (Interpolation.CUBIC, Interpolation.LANCZOS)
     if overshoots:
         alpha.clamp_(0, 255)
     is_clear = alpha == 0 if dtype.is_floating_point else alpha <= 0.5

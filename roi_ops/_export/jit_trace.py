@@ -19,7 +19,7 @@ from .._core.watchers import is_being_exported_to_onnx
 from .torchscript import explain_onnx_failures, scripted_whole
 
 # The arguments that the ops take as tensors, which a trace follows by itself.
-_MAPS = "input", "image", "volume", "masks", "features"
+_MAPS = "input", "image", "volume", "masks", "features", "crops", "alpha"
 _BOXES = "boxes", "rois", "quads", "matrices", "offsets"
 _INDICES = "box_indices", "box_ind", "mask_indices", "indices", "levels"
 # A pyramid's strides belong to the model, so those of the example hold for every input.
@@ -86,7 +86,7 @@ def _call_for_onnx(
     return result[zero_unless_it_fails:]  # the result must depend on it, or it would be pruned
 
 
-def call_in_a_trace(function: Callable[..., Tensor], public: Any, args: Any, kwargs: Any) -> Tensor:
+def call_in_a_trace(function: Callable[..., Any], public: Any, args: Any, kwargs: Any) -> Tensor:
     """`public` is the wrapper of `function` that users call."""
     explain_onnx_failures()
     bound = inspect.signature(function).bind(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from .jit_trace import call_in_a_trace
 from .torchscript import scriptable_twin
 
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _HOLDS_NO_PROXY = frozenset((Tensor, np.ndarray, int, float, bool, str, type(None), torch.dtype))
 
@@ -32,11 +33,11 @@ def _find_proxy(values: Any) -> Proxy | None:
     return None
 
 
-def traced_whole(function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
+def traced_whole(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Under torch.fx the call becomes one node, since proxies have no shapes to check."""
 
     @functools.wraps(function)
-    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         if is_dynamo_compiling():
             return function(*args, **kwargs)
         proxy = _find_proxy((*args, *kwargs.values()) if kwargs else args)
@@ -52,3 +53,13 @@ def traced_whole(function: Callable[Arguments, Tensor]) -> Callable[Arguments, T
 
     vars(wrapper)["__prepare_scriptable__"] = functools.cache(lambda: scriptable_twin(wrapper))
     return wrapper
+
+
+def unscriptable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For one that may write to its argument, which a script would not know of, and might drop."""
+
+    def refuse() -> NoReturn:
+        raise NotImplementedError(f"roi_ops: a script cannot hold {function.__name__}")
+
+    vars(function)["__prepare_scriptable__"] = refuse
+    return function

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.conventions import Convention, Interpolation
 from .._core.options import Options
-from .filters import SOFT_CUBIC, clamped, filter_sum, filter_weight, radius_of
+from .filters import clamped
 from .fit import UsedCells
 
 # Samples kept beyond each end of the map: they cover rounding, and give a maximum its zero.
@@ -331,93 +330,3 @@ class Precise(Axis):
 
         low, high = self.cell / self.cells, (self.cell + 1) / self.cells
         return slope(1 - low, 1 - high), slope(low, high)
-
-
-def _pixel_at_centre(a: Tensor, extent: Tensor, nth: Tensor, cells: Tensor) -> Tensor:
-    """Whole pixels are counted in integers, so a centre on a border always takes the next pixel."""
-    half_cells, before_centre = 2 * cells, 2 * nth + 1
-    whole_extent = clamped(extent.floor(), 0.0, 2.0**24)
-    product = whole_extent.long() * before_centre.long()
-    quotient = torch.div(product, half_cells.long(), rounding_mode="trunc")
-    remainder = product - quotient * half_cells.long()
-    rest = remainder.to(a.dtype) + (extent - whole_extent) * before_centre
-    fraction = (a - a.floor()) + rest / half_cells
-    return (a.floor() + quotient.to(a.dtype)) + fraction.floor()
-
-
-class Resized(Axis):
-    """A sample is a pixel of the box within the filter's reach of a cell's centre."""
-
-    @staticmethod
-    def fixed_count(options: Options) -> int | None:
-        return 1 if options.interpolation == Interpolation.NEAREST else None
-
-    def place(self, a: Tensor, b: Tensor) -> None:
-        if self.used is None:
-            nth, cells = self.cell, a.new_full((), self.cells)
-        else:
-            nth, cells = self.cell - self.used.first, self.used.number
-        step = (b - a) / cells
-        self.has_samples = (step > 0) & (step < torch.inf)
-        if self.used is not None:
-            self.has_samples = self.has_samples & self.used.holds(self.cell)
-        if self.options.interpolation == Interpolation.NEAREST:
-            self.pixel = _pixel_at_centre(a, b - a, nth, cells)
-            return
-        self.centre = a + (nth + 0.5) * step
-        self.low, self.high = a.floor(), b.ceil()  # the pixels that the box overlaps
-        self.width = torch.ones_like(step)
-        if self.options.antialias:
-            self.width = torch.where(step > 1, step, self.width)
-
-    def _on_map(self, first: Tensor, end: Tensor) -> Run:
-        least, length = float(self.options.border), first.new_full((), self.length)
-        first = clamped(first, 0.0, length - least)
-        count = clamped(end, first + least, length) - first
-        return Run(first, torch.where(self.has_samples, count, 0.0))
-
-    def run(self) -> Run:
-        reach = radius_of(self.options.interpolation) * self.width
-        first = clamped((self.centre - reach - 0.5).ceil(), self.low, self.high)
-        end = clamped((self.centre + reach - 0.5).ceil(), self.low, self.high)
-        return self._on_map(first, end)
-
-    def at(self, number: Tensor) -> Samples:
-        kind, zero = self.options.interpolation, torch.zeros_like(number)
-        if kind == Interpolation.NEAREST:
-            pixel, count = self._on_map(self.pixel, self.pixel + 1)
-            return Samples(pixel, zero, count)
-
-        def weight_of_pixels(first: Tensor, end: Tensor) -> Tensor:
-            return filter_sum(kind, self.centre, self.width, first, end)
-
-        weight = filter_weight(kind, (number + 0.5 - self.centre).abs() / self.width, SOFT_CUBIC)
-        total = weight_of_pixels(self.low, self.high)
-        if self.options.border:  # an edge pixel takes the weights of its copies
-            second, last = number.new_full((), 1), number.new_full((), self.length - 1)
-            weight = torch.where(number == 0, weight_of_pixels(self.low, second), weight)
-            weight = torch.where(number == last, weight_of_pixels(last, self.high), weight)
-            alone = self.run().count == 1
-            weight, total = torch.where(alone, 1.0, weight), torch.where(alone, 1.0, total)
-        return Samples(number, zero, torch.where(total > 0, weight / total, 0.0))
-
-
-AXES: dict[int, type[Axis]] = {
-    Convention.CROP: Crop,
-    Convention.CROP_NEAREST: CropNearest,
-    Convention.LEGACY_ALIGN_CENTRES: LegacyAlignCentres,
-    Convention.LEGACY_ALIGN_CORNERS: LegacyAlignCorners,
-    Convention.ALIGNED: Aligned,
-    Convention.UNALIGNED: Unaligned,
-    Convention.POOL: Pool,
-    Convention.POSITION_SENSITIVE_POOL: PositionSensitivePool,
-    Convention.FASTER_RCNN: FasterRcnn,
-    Convention.PASTE: Paste,
-    Convention.PRECISE: Precise,
-    Convention.ROTATED: Bins,
-    Convention.SIZED_BIN: Bins,
-    Convention.UNROUNDED_POOL: UnroundedPool,
-    Convention.RESIZED: Resized,
-    Convention.QUAD: Bins,
-    Convention.AFFINE: Bins,
-}

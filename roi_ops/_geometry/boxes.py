@@ -11,6 +11,9 @@ from .._core.call import Boxes
 from .._core.conventions import MATRIX
 from .._core.options import Options, sum_dtype
 
+# A determinant that is at most this share of its terms is 0, but for the rounding of a matrix.
+SINGULAR = 2.0**-23
+
 
 class Placed(NamedTuple):
     coordinates: Tensor
@@ -36,16 +39,17 @@ def nearest_levels(octaves: Tensor, scales: Sequence[float]) -> Tensor:
 
 
 def _corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
-    """[K, 8]: where the crop's corners come from. A singular matrix gives a quad without area."""
+    """[K, 8]: where the crop's corners come from. A singular matrix gives NaN."""
     (height, width), (a, b, shift_x, c, d, shift_y) = size, matrices.split(1, 1)
     # In OpenCV's coordinates, a corner lies half a pixel before the first pixel or after the last.
     corner = torch.arange(4, device=matrices.device)
     x = ((corner == 1) | (corner == 2)).to(matrices.dtype) * width - 0.5 - shift_x
     y = (corner >= 2).to(matrices.dtype) * height - 0.5 - shift_y
-    inverse = 1 / (a * d - b * c)
+    is_regular = (a * d - b * c).abs() > ((a * d).abs() + (b * c).abs()) * SINGULAR
+    inverse = torch.where(is_regular, 1 / (a * d - b * c), torch.nan)
     points = [(d * x - b * y) * inverse + 0.5, (a * y - c * x) * inverse + 0.5]
     quads = torch.stack(points, 2).flatten(1)
-    return torch.where((quads.abs() < 1e38).all(1, keepdim=True), quads, 0.0)
+    return torch.where((quads.abs() < 1e38).all(1, keepdim=True), quads, torch.nan)
 
 
 def place(boxes: Boxes, options: Options, feature_map: Tensor) -> Placed:

@@ -48,7 +48,9 @@ def normalised(values: Tensor, options: Options) -> Tensor:
 
 def as_result(values: Tensor, dtype: torch.dtype) -> Tensor:
     """For bool, not `>=` alone, which in ONNX's opset 11 is true for NaN."""
-    return (values > 0) & (values >= 0.5) if dtype == torch.bool else rounded_to(values, dtype)
+    if dtype != torch.bool:
+        return rounded_to(values, dtype)
+    return (values > 0) & (values >= 0.5) if values.is_floating_point() else values.long() > 0
 
 
 def finished(call: Call, crops_of: Callable[[Call], Tensor]) -> Tensor:

@@ -5,12 +5,35 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core.conventions import OUTERMOST_FIRST, WHOLE_PIXELS, Interpolation, Mode
+from .._core.conventions import OUTERMOST_FIRST, WHOLE_PIXELS, Convention, Interpolation, Mode
 from .._core.options import Options
-from .axes import AXES, Axis, Run, Samples
+from . import axes
+from .axes import Axis, Run, Samples
+from .filtered import Resized, Uncropped
 from .filters import radius_of
 from .fit import used_cells
 from .taps import Taps, slope_taps, taps_of
+
+AXES: dict[int, type[Axis]] = {
+    Convention.CROP: axes.Crop,
+    Convention.CROP_NEAREST: axes.CropNearest,
+    Convention.LEGACY_ALIGN_CENTRES: axes.LegacyAlignCentres,
+    Convention.LEGACY_ALIGN_CORNERS: axes.LegacyAlignCorners,
+    Convention.ALIGNED: axes.Aligned,
+    Convention.UNALIGNED: axes.Unaligned,
+    Convention.POOL: axes.Pool,
+    Convention.POSITION_SENSITIVE_POOL: axes.PositionSensitivePool,
+    Convention.FASTER_RCNN: axes.FasterRcnn,
+    Convention.PASTE: axes.Paste,
+    Convention.PRECISE: axes.Precise,
+    Convention.ROTATED: axes.Bins,
+    Convention.SIZED_BIN: axes.Bins,
+    Convention.UNROUNDED_POOL: axes.UnroundedPool,
+    Convention.RESIZED: Resized,
+    Convention.QUAD: axes.Bins,
+    Convention.AFFINE: axes.Bins,
+    Convention.UNCROPPED: Uncropped,
+}
 
 
 def first_end(options: Options, axis: int) -> int:

@@ -163,8 +163,13 @@ class QuadLattice(Lattice):
 
     def _ends(self, values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         x, y = values[::2], values[1::2]
-        w = corner_weights(x, y)
-        self.convex, self.points = is_convex(w), (y, x)
+        self.points = y, x
+        if self.options.box_form() == MATRIX:  # no perspective, however the corners were rounded
+            w = [torch.ones_like(x[0])] * 4
+            self.convex = (torch.stack([*values]).abs() < torch.inf).all(0)
+        else:
+            w = corner_weights(x, y)
+            self.convex = is_convex(w)
         self.corners = [(w[k] * (y[k] - y[0]), w[k] * (x[k] - x[0]), w[k]) for k in range(4)]
         self.origin = [_origin_of(each, self.options.interpolation) for each in (y, x)]
         return [(w[0], w[0])] * 2  # any will do

@@ -35,10 +35,11 @@ NUMBERS = {
         "RESIZED": 15,
         "QUAD": 16,
         "AFFINE": 17,
+        "UNCROPPED": 18,
     },
     Fit: {"STRETCH": 0, "CENTRE": 1, "CORNER": 2},
     Mode: {"SUM": 0, "MAX": 1, "POSITION_SENSITIVE": 2},
-    Interpolation: {"LINEAR": 0, "CUBIC": 1, "NEAREST": 2},
+    Interpolation: {"LINEAR": 0, "CUBIC": 1, "NEAREST": 2, "LANCZOS": 3, "AREA": 4},
 }
 DTYPES = {
     1: torch.float32,

@@ -11,6 +11,8 @@ from ..catalog import BY_NAME
 from ..helpers import assert_matches, assert_same_function, import_torchvision, with_gradient
 
 KINDS = ["bilinear", "bicubic", "nearest"]
+FILTERS = [*KINDS, "lanczos", "area"]  # of boxes
+every_filter = pytest.mark.parametrize("kind", FILTERS)
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_padding = pytest.mark.parametrize("padding", ["zeros", "border"])
 # Shrinking and growing, the whole image, past two borders, and all outside. Sides are odd and
@@ -40,7 +42,7 @@ def cropped_by_pillow(image, kind):
     )
 
 
-@every_kind
+@pytest.mark.parametrize("kind", [*KINDS, "lanczos"])
 @pytest.mark.no_map_gradient
 def test_floats_equal_pillows(backend, kind):
     image = photo().float()
@@ -60,7 +62,7 @@ def test_bytes_are_within_a_level_of_pillows(backend, kind, channels):
     assert crops.dtype == torch.uint8 and difference <= (kind != "nearest")
 
 
-@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic", "lanczos"])
 @pytest.mark.no_map_gradient
 def test_fractional_boxes_equal_pillows(backend, kind):
     image = photo().float()
@@ -95,7 +97,7 @@ def test_values_and_gradients_equal_torchvisions(backend, kind, antialias):
     assert_same_function(lambda x: ours(x, BOXES[:4]), theirs, photo().double().to(backend.device))
 
 
-@every_kind
+@every_filter
 @every_padding
 @pytest.mark.parametrize("antialias", [True, False])
 def test_every_option_follows_the_formula(backend, kind, padding, antialias):
@@ -117,7 +119,7 @@ def test_every_option_follows_the_formula(backend, kind, padding, antialias):
     assert_same_function(lambda x: ours(x, boxes), expected, x[0])
 
 
-@every_kind
+@every_filter
 @pytest.mark.parametrize("antialias", [True, False])
 @pytest.mark.no_map_gradient
 def test_a_border_keeps_a_constant_image_constant_for_any_box(backend, kind, antialias):
@@ -125,6 +127,37 @@ def test_a_border_keeps_a_constant_image_constant_for_any_box(backend, kind, ant
     module = roi_ops.ResizedCrop(3, interpolation=kind, antialias=antialias, padding="border")
     crops = module(torch.ones(1, 1, 5, device=backend.device), [[a, a, b, b] for a, b in ends])
     assert_matches(crops, torch.ones_like(crops))
+
+
+@pytest.mark.parametrize("antialias", [True, False])
+@pytest.mark.no_map_gradient
+def test_area_equals_opencvs_where_it_shrinks(backend, antialias):
+    cv2 = pytest.importorskip("cv2")
+    image, boxes = photo().float(), [[3, 5, 44, 32], [0, 0, 48, 40], [7, 1, 24, 10]]
+    hwc = image.permute(1, 2, 0).numpy()
+    expected = [
+        cv2.resize(hwc[y1:y2, x1:x2], SIZE[::-1], interpolation=cv2.INTER_AREA)
+        for x1, y1, x2, y2 in boxes
+    ]
+    ours = roi_ops.ResizedCrop(SIZE, interpolation="area", antialias=antialias)
+    crops = ours(image.to(backend.device), boxes).permute(0, 2, 3, 1)
+    assert_matches(crops, torch.from_numpy(np.stack(expected)))
+
+
+@pytest.mark.parametrize("kind", ["lanczos", "area"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_wide_filters_on_a_volume(backend, kind, dtype):
+    x = torch.randn(1, 4, 5, 150, dtype=dtype, device=backend.device)
+    box = np.array([-20.5, 0.25, 1, 160, 4.5, 3.5], x.cpu().numpy().dtype)
+    axes = [
+        reference.resized_axis(*each, kind)
+        for each in zip(box[2::-1], box[:2:-1], x.shape[1:], (3, 2, 4))
+    ]
+    assert_same_function(
+        lambda x: roi_ops.resized_crop_3d(x, [box], (3, 2, 4), interpolation=kind)[0],
+        lambda x: reference.mean_of(x.double(), axes),
+        x,
+    )
 
 
 # Tilted, in strong perspective, mirrored, past the border, and all outside.
@@ -273,8 +306,11 @@ def test_interpolation_as_a_member_of_an_enum():
         assert_matches(roi_ops.resized_crop(image, BOXES, SIZE, interpolation=member), expected)
         for module in roi_ops.ResizedCrop, roi_ops.CropQuads, roi_ops.CropAffine:
             assert module(SIZE, interpolation=member).interpolation == name
-    with pytest.raises(ValueError, match="interpolation is 'lanczos', expected 'bilinear' or"):
-        roi_ops.resized_crop(image, BOXES, SIZE, interpolation=modes.LANCZOS)
+    for member in modes.LANCZOS, pillows.LANCZOS:
+        crops = roi_ops.resized_crop(image, BOXES, SIZE, interpolation=member)
+        assert_matches(crops, cropped_by_pillow(image, "lanczos"))
+    with pytest.raises(ValueError, match="interpolation is 'box', expected 'bilinear' or"):
+        roi_ops.resized_crop(image, BOXES, SIZE, interpolation=pillows.BOX)
 
 
 def test_the_forms_of_quads():
@@ -290,7 +326,8 @@ def test_the_forms_of_quads():
     [
         (QUADS, {"sampling_ratio": -1}, "sampling_ratio is -1, expected at least 1"),
         (QUADS, {"padding": "reflect"}, "padding is 'reflect', expected 'zeros' or 'border'"),
-        (QUADS, {"interpolation": "area"}, "interpolation is 'area', expected 'bilinear' or"),
+        (QUADS, {"interpolation": "area"}, "interpolation is 'area', .* in crop_quads"),
+        (QUADS, {"interpolation": "lanczos"}, "interpolation is 'lanczos', .* in crop_quads"),
         (BOXES, {}, r"quads has shape \[5, 4\], expected \[K, 8\]"),
     ],
 )

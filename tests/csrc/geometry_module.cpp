@@ -14,7 +14,7 @@ using namespace roi_ops;
 // For each cell: its number of samples, and its (pixel, weight) taps.
 static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
   // Each ratio also stands for a filter.
-  const Filter filter{static_cast<Interpolation>(ratio % 3), ratio != 1024, ratio % 2 == 1,
+  const Filter filter{static_cast<Interpolation>(ratio % 5), ratio != 1024, ratio % 2 == 1,
                       ratio == 9};
   const auto axis = make_axis<float>(static_cast<Convention>(convention), a, b, length, {0, cells},
                                      ratio, filter);

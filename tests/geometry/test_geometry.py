@@ -4,7 +4,7 @@ import pytest
 
 from roi_ops._core import conventions
 from roi_ops._core.conventions import TRAITS, Convention
-from roi_ops._geometry.axes import AXES
+from roi_ops._geometry.lattice import AXES
 
 from ..native_builds import geometry_module
 
@@ -16,7 +16,11 @@ pytestmark = pytest.mark.toolchain
 seeded = hypothesis.settings(max_examples=300, derandomize=True, deadline=None, database=None)
 ANYWHERE = st.one_of(st.floats(-64, 128, width=32), st.floats(width=32))
 FRACTION = st.floats(0, 1, width=32)
-LENGTH, CELLS, RATIO = st.integers(1, 70), st.integers(1, 30), st.sampled_from([0, 1, 2, 9, 1024])
+LENGTH, CELLS, RATIO = (
+    st.integers(1, 70),
+    st.integers(1, 30),
+    st.sampled_from([0, 1, 2, 3, 8, 9, 1024]),
+)
 SEPARABLE = [each for each, (_, flags) in TRAITS.items() if flags & conventions.SEPARABLE]
 
 

@@ -51,9 +51,13 @@ ROI_INLINE void quantise_as(Axis<float> axis, int first_cell, int count, const P
 
 inline void quantise(const Axis<float>& axis, int first_cell, int count, const PairedTaps& taps,
                      float* scratch) {
-  if (axis.filter.interpolation == Interpolation::Cubic)
-    return quantise_as<Interpolation::Cubic>(axis, first_cell, count, taps, scratch);
-  quantise_as<Interpolation::Linear>(axis, first_cell, count, taps, scratch);
+  using I = Interpolation;
+  switch (axis.filter.interpolation) {
+    case I::Cubic: return quantise_as<I::Cubic>(axis, first_cell, count, taps, scratch);
+    case I::Lanczos: return quantise_as<I::Lanczos>(axis, first_cell, count, taps, scratch);
+    case I::Area: return quantise_as<I::Area>(axis, first_cell, count, taps, scratch);
+    default: return quantise_as<I::Linear>(axis, first_cell, count, taps, scratch);
+  }
 }
 
 // For Shorts::between, from a cell's only pair of weights. Those have 14 bits.

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..._core.call import Boxes
 from ..._core.options import Options
-from ..._geometry.axes import AXES
 from ..._geometry.boxes import Placed
+from ..._geometry.lattice import AXES
 from ..._geometry.points import lattice_type
 from . import bags
 

@@ -42,7 +42,7 @@ def assert_follows_the_formula(function, image, boxes, size, **options):
 @every_padding
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 @pytest.mark.parametrize("antialias", [False, True])
-@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic", "lanczos", "area"])
 def test_boxes(cpu_kernels, kind, antialias, padding, channels):
     options = {"interpolation": kind, "antialias": antialias, "padding": padding}
     options["fill"] = [114, 0, 255, 7][:channels]
@@ -64,11 +64,11 @@ def test_quads(cpu_kernels, padding, channels, fill):
         )
 
 
-@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic", "lanczos", "area"])
 @pytest.mark.parametrize("step", [1.9, 2, 3.9, 4, 7.3, 31.9])
 def test_wide_filters_on_black_and_white(cpu_kernels, kind, step):
     """Each width of weights at both its ends, on the image that rounding suits least."""
-    side = int(40 * step)
+    side = int(40 * (min(step, 21.3) if kind == "lanczos" else step))
     image = photo(1, 0, 2, (side, side)) * 255
     boxes, options = [[0, 0, side, side]], {"interpolation": kind}
     assert_follows_the_formula(roi_ops.resized_crop, image, boxes, (40, 40), **options)
@@ -78,7 +78,7 @@ def test_more_rows_than_a_job_has(cpu_kernels):
     assert_follows_the_formula(roi_ops.resized_crop, photo(), MORE_BOXES[:4], (600, 5))
 
 
-@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic", "lanczos", "area"])
 @pytest.mark.parametrize("level", [1, 127, 255])
 def test_a_constant_image_stays_constant(cpu_kernels, kind, level):
     image = torch.full((3, 300, 400), level, dtype=torch.uint8)

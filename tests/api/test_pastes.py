@@ -1,0 +1,202 @@
+"""What the pastes take and refuse, and how they meet autograd, compile and export."""
+
+import numpy as np
+import pytest
+import torch
+
+import roi_ops
+from roi_ops._geometry.tiles import tiles_of_matrix
+
+from .. import reference
+from ..backends.test_pastes import BOXES, every_paste, inputs_of
+from ..helpers import assert_matches
+
+
+def arrays_of(image):
+    """Plain, with the channels backwards, flipped, byte-swapped, and in Fortran's order."""
+    hwc = image.permute(1, 2, 0).numpy()
+    yield hwc.copy()
+    yield hwc[..., ::-1].copy()[..., ::-1]
+    yield hwc[::-1].copy()[::-1]
+    yield hwc.astype(hwc.dtype.newbyteorder())
+    yield hwc.copy("F")
+
+
+@pytest.mark.parametrize("case", ["boxes", "matrices"])
+@pytest.mark.parametrize("inplace", [False, True])
+def test_an_array_stays_one(case, inplace):
+    paste, image, crops, boxes, _ = inputs_of(case, channels=3)
+    for array in arrays_of(image):
+        result = paste(array, crops.requires_grad_(), boxes, inplace=inplace)
+        assert (result is array) == inplace and result.dtype == array.dtype
+        assert np.array_equal(array, image.permute(1, 2, 0)) != inplace
+        got = torch.from_numpy(result.astype(np.float32)).permute(2, 0, 1)
+        assert_matches(got, reference.pasted(image, crops, boxes))
+
+
+def test_batches_and_lists():
+    _, image, crops, boxes, _ = inputs_of("boxes")
+    table = torch.cat([torch.tensor([[1], [0], [1], [-1], [0]]), torch.tensor(boxes)], 1)
+    expected = [reference.pasted(image, crops[n], table[n, 1:]) for n in ([1, 4], [0, 2])]
+    assert_matches(
+        roi_ops.paste_crops(torch.stack([image] * 2), crops, table), torch.stack(expected)
+    )
+    first, second = roi_ops.paste_crops(
+        [image, image[:, :9].permute(1, 2, 0).numpy()], crops, table
+    )
+    assert_matches(first, expected[0])
+    assert_matches(torch.from_numpy(second).permute(2, 0, 1), expected[1][:, :9])
+    untouched, last = roi_ops.paste_crops([image] * 2, crops[[0, 2]], [None, table[[0, 2], 1:]])
+    assert torch.equal(untouched, image) and untouched is not image
+    assert_matches(last, expected[1])
+
+
+def test_a_side_longer_than_any_crops():
+    result = roi_ops.paste_crops(
+        torch.zeros(1, 70_000), torch.tensor([[[[0.0, 1]]]]), [[0, 0, 70_000, 1]]
+    )
+    assert_matches(result[0], ((torch.arange(70_000) + 0.5) / 35_000 - 0.5).clamp(0, 1))
+
+
+def test_what_covers_nothing_pastes_nothing_and_gets_a_gradient_of_zeros():
+    nan, inf, image = torch.nan, torch.inf, torch.rand(2, 9, 9)
+    boxes = [[5, 5, 2, 8], [3, 3, 3, 8], [1, 1, nan, 8], [-inf, 1, 8, 8], [1.6, 1, 2.4, 8]]
+    matrices = [[[1, 2, 0], [2, 4, 0]], [[0.1, 0.7, 0], [0.3, 2.1, 0]], [[1, 0, nan], [0, 1, 0]]]
+    cases = (
+        (roi_ops.paste_crops, boxes),
+        (roi_ops.paste_affine, matrices),
+        (roi_ops.paste_crops, []),
+    )
+    for paste, given in cases:
+        crops, alpha = (torch.rand(len(given), n, 3, 3, requires_grad=True) for n in (2, 1))
+        result = paste(image, crops, given, alpha=alpha)
+        assert torch.equal(result, image)
+        assert not any(each.any() for each in torch.autograd.grad(result.sum(), [crops, alpha]))
+    assert roi_ops.paste_crops(image[:0], torch.ones(1, 0, 2, 2), [[0, 0, 5, 5]]).shape == (0, 9, 9)
+
+
+def test_crops_that_are_views_of_the_image_can_swap_places():
+    image = torch.arange(4.0).view(1, 4)
+    roi_ops.paste_crops(image, image.view(2, 1, 1, 2), [[2, 0, 4, 1], [0, 0, 2, 1]], inplace=True)
+    assert image.tolist() == [[2, 3, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"boxes": [[0, 0, 0, 4, 4], [1, 0, 0, 4, 4]]}, IndexError, "box 1 has index 1, but"),
+        ({"boxes": [[0, 0, 0, 4, 4], [0.5, 0, 0, 4, 4]]}, ValueError, "box 1 has index 0.5"),
+        ({"crops": torch.ones(3, 2, 3, 3)}, ValueError, "crops has 3 entries, expected 2"),
+        ({"crops": torch.ones(2, 1, 3, 3)}, ValueError, r"expected \[K, 2, h, w\]"),
+        ({"crops": torch.ones(2, 2, 0, 3)}, ValueError, "expected sides from 1"),
+        ({"crops": np.ones((2, 2, 3, 3))}, TypeError, "crops is a ndarray, expected a tensor"),
+        ({"alpha": torch.ones(2, 3, 3)}, ValueError, r"expected \[2, 1, 3, 3\], or \[3, 3\]"),
+        ({"alpha": torch.full((3, 3), 255)}, ValueError, "divide a mask of bytes by 255"),
+        ({"alpha": torch.full((3, 3), torch.nan)}, ValueError, "alpha is from nan"),
+        ({"interpolation": "box"}, ValueError, "interpolation is 'box'"),
+        ({"inplace": "yes"}, ValueError, "inplace is 'yes'"),
+    ],
+)
+def test_a_call_that_raises_has_written_nothing(changes, error, message):
+    image = torch.zeros(1, 2, 5, 5)
+    arguments = {"crops": torch.ones(2, 2, 3, 3), "boxes": [[0, 0, 0, 4, 4]] * 2, "inplace": True}
+    with pytest.raises(error, match=message):
+        roi_ops.paste_crops(image, **arguments | changes)
+    assert not image.any()
+
+
+def test_images_that_cannot_be_written_to():
+    read_only = np.zeros((5, 5), np.float32)
+    read_only.flags.writeable = False
+    with torch.inference_mode():
+        for_inference = torch.zeros(5, 5)
+    crops, boxes = torch.ones(2, 1, 3, 3), [[[0, 0, 4, 4]]] * 2
+    for image, error, message in [
+        (read_only, ValueError, r"image\[1\] is read-only"),
+        (torch.zeros(()).expand(5, 5), ValueError, r"image\[1\] is expanded"),
+        (torch.zeros(5, 5, requires_grad=True), RuntimeError, "leaf Variable"),
+        (for_inference, RuntimeError, "inference tensor"),
+    ]:
+        first = torch.zeros(5, 5)
+        with pytest.raises(error, match=message):
+            roi_ops.paste_crops([first, image], crops, boxes, inplace=True)
+        assert not first.any() and not image.any()
+        assert roi_ops.paste_crops([first, image], crops, boxes)[1].sum() == 16
+    with pytest.raises(TypeError, match="is a PIL image"):
+        roi_ops.paste_crops(pytest.importorskip("PIL.Image").new("L", (5, 5)), crops[:1], boxes[0])
+
+
+def test_a_thin_slanted_crop_costs_its_own_area():
+    matrix = [0.5, 0.5, 0, -0.5, 0.5, 2]  # along the diagonal
+    tiles = tiles_of_matrix(matrix, (4000, 4000), budget=2**16, crop_sides=(4, 4000), reach=1)
+    areas = [(y.stop - y.start) * (x.stop - x.start) for (y, x), _ in tiles]
+    assert 4000 * 8 < sum(areas) < 4000 * 50
+
+
+@every_paste
+@pytest.mark.parametrize("inplace", [False, True])
+def test_gradcheck(case, inplace):
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
+    alpha = alpha.where(alpha < 0.7, 1).where(alpha > 0.3, 0)  # the ends have their slope too
+    leaves = [each.requires_grad_() for each in (image / 255, crops / 255, alpha * 0.999)]
+
+    def function(image, crops, alpha):
+        return paste(image * 1, crops, boxes, alpha=alpha, inplace=inplace)
+
+    assert torch.autograd.gradcheck(function, leaves, check_forward_ad=True, fast_mode=True)
+    squared = lambda image, crops: function(image, crops, alpha) ** 2  # noqa: E731
+    assert torch.autograd.gradgradcheck(squared, leaves[:2], fast_mode=True)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(function(*leaves).sum(), leaves, create_graph=True)
+
+
+def test_torch_func():
+    paste, image, crops, boxes, alpha = inputs_of("boxes", torch.float64)
+    got, expected = (
+        torch.func.grad(lambda c, a: each(image, c, boxes, alpha=a).square().sum(), (0, 1))(
+            crops, alpha
+        )
+        for each in (paste, reference.pasted)
+    )
+    for pair in zip(got, expected):
+        assert_matches(*pair)
+
+
+def test_autograd_notices_a_paste_into_a_tensor_that_it_kept():
+    image, weight = torch.ones(5, 5), torch.ones((), requires_grad=True)
+    product = (image * weight).sum()
+    roi_ops.paste_crops(image, torch.zeros(1, 1, 2, 2), [[0, 0, 2, 2]], inplace=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+class Pasting(torch.nn.Module):
+    def forward(self, image, crops, boxes):
+        return roi_ops.paste_crops(image + 1, crops, boxes) * 2
+
+
+def test_compile_and_fx_follow_the_boxes():
+    _, image, crops, _, _ = inputs_of("boxes")
+    for model in torch.compile(Pasting(), backend="aot_eager"), torch.fx.symbolic_trace(Pasting()):
+        for boxes in torch.tensor(BOXES), torch.tensor(BOXES) + 2:
+            assert_matches(
+                model(image, crops, boxes), reference.pasted(image + 1, crops, boxes) * 2
+            )
+
+
+def test_no_export_freezes_the_boxes():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    _, image, crops, boxes, _ = inputs_of("boxes")
+    example = image, crops, torch.tensor(boxes)
+    exports = [
+        lambda: torch.export.export(Pasting(), example, strict=False),
+        lambda: make_fx(Pasting())(*example),
+    ]
+    if hasattr(torch.jit, "trace"):
+        exports += lambda: torch.jit.trace(Pasting(), example), lambda: torch.jit.script(Pasting())
+    for export in exports:
+        with pytest.raises(NotImplementedError, match="paste_crops"):
+            export()
+    with pytest.raises(Exception, match="disable"):
+        torch.export.export(Pasting(), example, strict=True)

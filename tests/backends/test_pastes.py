@@ -1,0 +1,202 @@
+"""The pastes' values and gradients: against the formulas, Pillow and OpenCV, and by round trips."""
+
+import numpy as np
+import pytest
+import torch
+
+import roi_ops
+from roi_ops._dispatch import pastes
+
+from .. import reference
+from ..helpers import assert_matches, channels_last
+from .test_photos import FILTERS, KINDS, photo
+
+# Overlapping; growing and shrinking; past two borders; around the image; within a pixel; outside.
+BOXES = [
+    [2.25, 1.5, 15.75, 9.125],
+    [9, 4, 12, 8],
+    [-6.5, 7.25, 8, 19],
+    [6.25, 6.25, 6.75, 6.75],
+    [30, 3, 41, 8],
+]
+VOLUME_BOXES = [[1.25, 0.5, 1, 7.5, 5, 3], [-2, 2, -1.5, 3, 4.25, 6]]
+MATRICES = [
+    [[0.61, 0.23, -2.07], [-0.19, 0.57, 1.13]],
+    [[-1.73, 0.11, 25.31], [0.07, 1.91, -9.43]],
+    [[0.11, -0.83, 6.17], [0.79, 0.13, -11.29]],
+    [[1, 0, 50], [0, 1, 0]],
+]
+CASES = {
+    "boxes": (roi_ops.paste_crops, BOXES, (13, 17), (5, 7)),
+    "volume": (roi_ops.paste_crops_3d, VOLUME_BOXES, (5, 6, 8), (3, 4, 5)),
+    "matrices": (roi_ops.paste_affine, MATRICES, (13, 17), (5, 7)),
+}
+every_paste = pytest.mark.parametrize("case", CASES)
+
+
+def inputs_of(case, dtype=torch.float32, channels=2, device="cpu"):
+    """The function, and an image, crops, boxes and an alpha for it."""
+    function, boxes, sides, size = CASES[case]
+    image, crops = torch.rand(channels, *sides) * 255, torch.rand(len(boxes), channels, *size) * 255
+    alpha = torch.rand(len(boxes), 1, *size, dtype=torch.float64)
+    return function, image.to(device, dtype), crops.to(device, dtype), boxes, alpha.to(device)
+
+
+def with_gradients(function, *tensors):
+    leaves = [each.detach().requires_grad_() for each in tensors]
+    result = function(*leaves)
+    weights = torch.arange(result.numel()).view(result.shape) % 7 - 3
+    return result, *torch.autograd.grad(result, leaves, weights.to(result))
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        *(("boxes", {"interpolation": kind}) for kind in FILTERS),
+        *(
+            ("boxes", {"interpolation": kind, "antialias": False})
+            for kind in ("bilinear", "lanczos")
+        ),
+        *(("volume", {"interpolation": kind}) for kind in ("bilinear", "nearest", "area")),
+        *(("matrices", {"interpolation": kind}) for kind in KINDS),
+    ],
+    ids=str,
+)
+def test_values_and_gradients_follow_the_formula(backend, case, options):
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.float64, device=backend.device)
+    for given in (image, crops), (image, crops, alpha), (image, crops, alpha[0, 0]):
+
+        def ours(image, crops, alpha=None):
+            return paste(image, crops, boxes, alpha=alpha, **options)
+
+        def formula(image, crops, alpha=None):
+            return reference.pasted(image, crops, boxes, alpha, **options)
+
+        expected = with_gradients(formula, *(each.cpu() for each in given))
+        for got, wanted in zip(with_gradients(ours, *given), expected, strict=True):
+            assert_matches(got, wanted)
+        assert_matches(ours(*given), expected[0])
+
+
+@every_paste
+@pytest.mark.parametrize("channels", [1, 3, 9])
+@pytest.mark.no_map_gradient
+def test_small_tiles_in_any_layout_give_the_same_picture(backend, case, channels, monkeypatch):
+    monkeypatch.setattr(pastes, "_SMALL_TILE", 60 * channels)
+    paste, image, crops, boxes, alpha = inputs_of(case, channels=channels, device=backend.device)
+    for canvas, own in (image, alpha), (channels_last(image[None])[0], None), (image, None):
+        result = paste(canvas, crops, boxes, alpha=own)
+        assert result.stride() == canvas.stride()
+        assert_matches(
+            result,
+            reference.pasted(image.cpu(), crops.cpu(), boxes, own if own is None else own.cpu()),
+        )
+
+
+@every_paste
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.uint16, torch.int32], ids=str)
+@pytest.mark.python_side
+def test_an_integer_image_is_rounded_and_saturated(backend, case, dtype):
+    paste, image, crops, boxes, alpha = inputs_of(case, dtype)
+    limits, boxes, alpha = torch.iinfo(dtype), boxes[:1], alpha[:1]
+    for source in crops[:1], crops[:1].float() * 3 - 255:
+        for own in None, alpha:
+            result = paste(
+                image.to(backend.device), source, boxes, alpha=own, interpolation="bicubic"
+            )
+            expected = reference.pasted(image, source, boxes, own, "bicubic")
+            assert result.dtype == dtype
+            assert (
+                result.cpu().double() - expected.clamp(limits.min, limits.max)
+            ).abs().max() < 0.75
+
+
+@pytest.mark.parametrize("kind", [each for each in FILTERS if each != "area"])
+@pytest.mark.no_map_gradient
+def test_whole_pixels_equal_pillows(backend, kind):
+    pictures = pytest.importorskip("PIL.Image")
+    image, crops = photo(1).float(), torch.rand(4, 1, 21, 25) * 255
+    boxes = [[3, 5, 46, 32], [10, 9, 17, 14], [-8, 30, 21, 49], [-70, -50, 31, 21]]
+    expected = pictures.fromarray(image[0].numpy()).copy()
+    for crop, (x1, y1, x2, y2) in zip(crops, boxes):
+        size, resample = (x2 - x1, y2 - y1), pictures.Resampling[kind.upper()]
+        expected.paste(pictures.fromarray(crop[0].numpy()).resize(size, resample), (x1, y1))
+    result = roi_ops.paste_crops(image.to(backend.device), crops, boxes, interpolation=kind)
+    assert_matches(result[0], torch.from_numpy(np.array(expected)))
+
+
+@pytest.mark.no_map_gradient
+def test_faces_are_within_a_level_of_opencvs(backend):
+    cv2 = pytest.importorskip("cv2")
+    if int(cv2.__version__.split(".")[0]) < 5:
+        pytest.skip("before version 5, OpenCV rounds positions to 1/32 px")
+    image, face, alpha = photo(), photo(sides=(20, 24)), torch.rand(20, 24)
+    frame, matrix = image.permute(1, 2, 0).numpy(), np.array(MATRICES[0])
+    back = {"M": matrix, "dsize": (53, 41), "flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP}
+    value = cv2.warpAffine(
+        face.permute(1, 2, 0).float().numpy(), **back, borderMode=cv2.BORDER_REPLICATE
+    )
+    expected = frame + cv2.warpAffine(alpha.numpy(), **back)[..., None] * (value - frame)
+    result = roi_ops.paste_affine(image.to(backend.device), face[None], [matrix], alpha=alpha)
+    assert np.abs(result.cpu().permute(1, 2, 0).numpy() - expected).max() < 0.51
+
+
+@pytest.mark.parametrize("kind", FILTERS)
+@pytest.mark.no_map_gradient
+def test_a_round_trip_of_whole_pixels_changes_nothing(backend, kind):
+    boxes, options = [[3, 5, 23, 22], [-4, 30, 16, 47]], {"interpolation": kind}
+    for image in photo().to(backend.device), torch.randn(3, 41, 53, device=backend.device):
+        crops = roi_ops.resized_crop(image, boxes, (17, 20), dtype=image.dtype, **options)
+        assert torch.equal(roi_ops.paste_crops(image, crops, boxes, **options), image)
+        if kind in KINDS:
+            quarter_turn = [[[0, 1, -4], [-1, 0, 30]]]
+            crops = roi_ops.crop_affine(image, quarter_turn, (17, 20), **options)
+            assert torch.equal(roi_ops.paste_affine(image, crops, quarter_turn, **options), image)
+
+
+@pytest.mark.no_map_gradient
+def test_a_ramp_comes_back_unshifted(backend):
+    ramp = (torch.arange(40.0) + 3 * torch.arange(30.0)[:, None]).to(backend.device)
+    box, inner = [[5.3, 4.8, 31.9, 24.1]], (slice(8, 22), slice(8, 29))
+    crops = roi_ops.resized_crop(ramp, box, 64)
+    assert_matches(roi_ops.paste_crops(0 * ramp, crops, box, antialias=False)[inner], ramp[inner])
+    matrices = roi_ops.affine_from_boxes(box, 64)
+    crops = roi_ops.crop_affine(ramp, matrices, 64)
+    assert_matches(roi_ops.paste_affine(0 * ramp, crops, matrices)[inner], ramp[inner])
+
+
+@every_paste
+@pytest.mark.no_map_gradient
+def test_labels_keep_every_digit(backend, case):
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.int64, channels=1)
+    for own in None, alpha > 0.5:
+        expected = reference.pasted(image, crops, boxes, own, "nearest").long() - 2**62
+        canvas = (image - 2**62).to(backend.device)
+        result = paste(canvas, crops - 2**62, boxes, alpha=own, interpolation="nearest")
+        assert torch.equal(result.cpu(), expected)
+
+
+@every_paste
+@pytest.mark.no_map_gradient
+def test_a_nan_without_a_share_stays_out(backend, case):
+    paste, image, crops, boxes, alpha = inputs_of(case, device=backend.device)
+    assert torch.equal(paste(image, crops * torch.nan, boxes, alpha=alpha * 0), image)
+    image, crops, boxes, ones = image * torch.nan, crops[:1], boxes[:1], torch.ones_like(alpha[:1])
+    covered = reference.pasted(torch.zeros(image.shape), crops.cpu() * 0 + 1, boxes) > 1 - 1e-9
+    assert covered.any()
+    for own in None, ones, ones.bool():
+        assert torch.equal(paste(image, crops, boxes, alpha=own).isfinite().cpu(), covered)
+
+
+@pytest.mark.parametrize("kind", FILTERS)
+@pytest.mark.no_map_gradient
+def test_a_huge_box_shows_one_point_of_its_crop(backend, kind):
+    image, crop = torch.zeros(1, 3, 4, device=backend.device), torch.full((1, 1, 3, 3), 5.0)
+    for far in 1e4, 1e9, 1e30, 3e38:
+        for box in [-far, -far, far, far], [0, 0, far, far], [-far, -far, 4, 3]:
+            assert_matches(roi_ops.paste_crops(image, crop, [box], interpolation=kind), image + 5)
+        if kind in KINDS:
+            matrix = [[1 / far, 0, 1], [0, 1 / far, 1]]
+            assert_matches(
+                roi_ops.paste_affine(image, crop, [matrix], interpolation=kind), image + 5
+            )
