@@ -63,14 +63,14 @@ SMALL_CALLS: dict[str, Callable[[], Pair]] = {
 }
 
 
-def _at_one_thread() -> None:
+def at_one_thread() -> None:
     torch.set_num_threads(1)
     if cv2:
         cv2.setNumThreads(1)
 
 
 def calls(options: Namespace) -> None:
-    _at_one_thread()
+    at_one_thread()
     markdown.header("Small call", "µs", "peer")
     for name in remaining(SMALL_CALLS, options):
         torch.manual_seed(0)
@@ -168,7 +168,7 @@ STEPS_ASIDE: dict[str, tuple[Callable[[], Pair], bool]] = {
 
 
 def aside(options: Namespace) -> None:
-    _at_one_thread()
+    at_one_thread()
     markdown.header("One step aside", "ms", "over the plain call", "extra MB")
     for name in remaining(STEPS_ASIDE, options):
         torch.manual_seed(0)

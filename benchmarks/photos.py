@@ -30,7 +30,7 @@ ONE_LEVEL = 1.01
 class Row:
     ours: Task
     opencv: Task
-    opencv_agrees: bool = True  # it does not antialias
+    opencv_agrees: bool | np.ndarray = True  # for all boxes or for each; it does not antialias
     others: dict[str, Task] = field(default_factory=dict)
     allowed: float = ONE_LEVEL  # of a difference
 
@@ -49,7 +49,8 @@ def _channels_first(crops: np.ndarray) -> Tensor:
 
 
 def _opencv_resize(frames: Sequence[np.ndarray], tables: Sequence[np.ndarray], kind: str) -> Tensor:
-    flag = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[kind]
+    name = {"bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4", "area": "AREA"}[kind]
+    flag = getattr(cv2, f"INTER_{name}")
     crops = np.empty((sum(map(len, tables)), SIDE, SIDE, frames[0].shape[2]), np.uint8)
     each_crop = iter(crops)
     for frame, boxes in zip(frames, tables):
@@ -64,7 +65,7 @@ def _fast_image_resize(frame: np.ndarray, boxes: np.ndarray, interpolation: str)
     kind = cykooz_resizer.PixelType["U8" if channels == 1 else f"U8x{channels}"]
     source = cykooz_resizer.ImageData(width, height, kind, frame.tobytes())
     targets = [cykooz_resizer.ImageData(SIDE, SIDE, kind) for _ in boxes]
-    name = "catmull_rom" if interpolation == "bicubic" else "bilinear"
+    name = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}[interpolation]
     algorithm = cykooz_resizer.ResizeAlg.convolution(cykooz_resizer.FilterType[name])
     options = [
         cykooz_resizer.ResizeOptions(
@@ -106,7 +107,9 @@ def resizing(
         opencv=partial(_opencv_resize, [frame], [boxes], interpolation),
         opencv_agrees=not antialias,
     )
-    if antialias and cykooz_resizer:
+    if interpolation == "area":  # where a side grows, OpenCV takes another filter
+        row.opencv_agrees = (boxes[:, 2:] - boxes[:, :2]).min(1) >= SIDE
+    elif antialias and cykooz_resizer:
         row.others["fast_image_resize"] = _fast_image_resize(frame, boxes, interpolation)
     return row
 
@@ -173,6 +176,8 @@ ROWS: dict[str, Callable[[], Row]] = {
     "the same, channels_last": partial(resizing, antialias=False, channels_last=True),
     "photos": partial(resizing, antialias=True),
     "photos_cubic": partial(resizing, antialias=True, interpolation="bicubic"),
+    "photos, Lanczos": partial(resizing, antialias=True, interpolation="lanczos"),
+    "photos, area": partial(resizing, antialias=True, interpolation="area"),
     "photo_batch": photo_batch,
     "pose_crops": pose_crops,
     "pose_crops, channels_last": partial(pose_crops, channels_last=True),
@@ -190,9 +195,11 @@ ROWS: dict[str, Callable[[], Row]] = {
 
 def _check(name: str, row: Row) -> None:
     crops = row.ours()
-    peers = ({"OpenCV": row.opencv} if cv2 and row.opencv_agrees else {}) | row.others
+    peers = ({"OpenCV": row.opencv} if cv2 and np.any(row.opencv_agrees) else {}) | row.others
     for peer, task in peers.items():
         ours, theirs = crops, task()
+        if peer == "OpenCV":
+            ours, theirs = ours[row.opencv_agrees], theirs[row.opencv_agrees]
         if peer == "fast_image_resize":  # it reads beyond the box, which changes the rim
             rim = math.ceil(SIDE / 16)
             ours, theirs = (each[..., rim:-rim, rim:-rim] for each in (ours, theirs))

@@ -7,6 +7,7 @@ import torch
 
 from . import measure, reports
 from .calls import aside, batch, calls
+from .everyday import everyday
 from .exported import exported
 from .growth import growth
 from .models import models
@@ -26,6 +27,7 @@ TABLES = {
         growth,
         models,
         photos,
+        everyday,
         calls,
         aside,
         batch,

@@ -241,9 +241,14 @@ def photos(interpolation: str, shape: Sequence[int]) -> Workload:
     )
 
 
-def random_lines(count: int, image: Sequence[int]) -> Tensor:
+def random_lines(
+    count: int,
+    image: Sequence[int],
+    heights: tuple[float, float] = (20, 60),
+    lengths: tuple[float, float] = (100, 800),
+) -> Tensor:
     """[count, 4, 2]: tilted lines of text, inside the image."""
-    half = torch.cat([drawn(_uniform, count, 50, 400), drawn(_uniform, count, 10, 30)], 1)
+    half = torch.cat([drawn(_uniform, count, *each) for each in (lengths, heights)], 1) / 2
     tilt = drawn(_uniform, count, -0.2, 0.2)
     u, v = (half[:, None] * torch.tensor([[-1, -1], [1, -1], [1, 1], [-1, 1]])).unbind(2)
     quads = torch.stack([u * tilt.cos() - v * tilt.sin(), u * tilt.sin() + v * tilt.cos()], 2)

@@ -104,22 +104,22 @@ def paste_crops_3d(
         24
 
     Args:
-        volume: one volume, or a batch, as for `resized_crop_3d`: a tensor, a numpy array, or a list
-            of those.
+        volume: one volume, or a batch, as for `resized_crop_3d`: a tensor, a numpy array, or a
+            list of those.
         crops: a `[K, C, d, h, w]` tensor in the volume's own units, with a crop for each box.
         boxes: those that made the crops. For one volume, `[K, 6]`, whose rows are
             (x1, y1, z1, x2, y2, z2) in voxels. For a batch, a list with one such tensor for each
             volume, or `[K, 7]` with the volume index first. A box with index -1 pastes nothing.
         alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, d, h, w]`, or one
-            `[d, h, w]` for all. It is resampled like the crop. By default a crop replaces what
-            it covers.
+            `[d, h, w]` for all. It is resampled like the crop. By default a crop replaces what it
+            covers.
         interpolation: "bilinear", "bicubic", "lanczos" or "area", or "nearest" for labels.
         antialias: whether a crop that shrinks has all of its voxels averaged.
         inplace: whether to write into `volume` itself, and not into a copy.
 
     Returns:
-        The volume with the crops in it, of the same kind, dtype and layout. Integers are rounded and
-        saturated.
+        The volume with the crops in it, of the same kind, dtype and layout. Integers are rounded
+        and saturated.
     """
     options = _options(
         "paste_crops_3d", Convention.UNCROPPED, interpolation, antialias=antialias, dims=3
