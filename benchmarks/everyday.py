@@ -38,15 +38,21 @@ def _label_map() -> np.ndarray:
     return np.random.default_rng(0).integers(20, size=FRAME, dtype=np.uint8)
 
 
+def _nearest(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """By the formula. Where a centre lies on a pixel's border, the peers take either side."""
+    return image[
+        np.ix_(*((2 * np.arange(n) + 1) * side // (2 * n) for n, side in zip(size, image.shape)))
+    ]
+
+
 def labels() -> Row:
     image, box = _label_map(), np.float32([[300, 100, 950, 800]])
-    resize = partial(cv2.resize, image[100:800, 300:950], (512, 512))
+    inside = image[100:800, 300:950]
     return Row(
         partial(roi_ops.resized_crop, image, box, 512, **AS_LABELS),
         "`cv2.resize`",
-        partial(resize, interpolation=cv2.INTER_NEAREST),
-        expected=partial(resize, interpolation=cv2.INTER_NEAREST_EXACT),
-        mismatch=0.02,  # at a tie, OpenCV takes either pixel
+        partial(cv2.resize, inside, (512, 512), interpolation=cv2.INTER_NEAREST),
+        expected=partial(_nearest, inside, (512, 512)),
     )
 
 
@@ -155,8 +161,11 @@ def labels_back() -> Row:
             results.append(np.asarray(picture))
         return np.stack(results)
 
+    expected = images.numpy().copy()
+    for image, crop, (_, x1, y1, x2, y2) in zip(expected, maps.numpy(), boxes.int().tolist()):
+        image[0, y1:y2, x1:x2] = _nearest(crop[0], (y2 - y1, x2 - x1))
     ours = partial(roi_ops.paste_crops, images, maps, boxes, interpolation="nearest")
-    return Row(ours, "Pillow", loop, mismatch=2e-3)  # at a tie, Pillow takes either pixel
+    return Row(ours, "Pillow", loop, expected=lambda: expected)
 
 
 ROWS: dict[str, Callable[[], Row]] = {

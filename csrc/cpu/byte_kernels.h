@@ -62,6 +62,26 @@ struct BytePlane {
 
 constexpr int kMostPoints = 256;
 
+// Where the bytes of a line lie in a row of an image. A block of kBand of them is found within a
+// few consecutive vectors of the row. The last block ends with the line, so it may overlap another.
+struct Picks {
+  int length;              // of the line; at least a block
+  int vectors;             // 1, 2, 3, 4, 6 or 8
+  const int32_t* origins;  // for each block: of its first vector, in the row
+  const uint8_t* order;    // for each byte of each block: its place in those vectors
+};
+
+// The four pixels of each value of a line.
+struct PickedSquares {
+  const uint8_t *upper, *lower;  // rows, in which Picks find the left ones
+  int pixel_stride;
+  int16_t down;           // the share of the lower row, as for Shorts::between
+  const int16_t* across;  // the same of the right pixel, for each value
+  int64_t bytes_ahead;    // to rows that come soon
+};
+
+constexpr int kMostVectorsOfSquares = 4;
+
 struct ByteKernels {
   // For the cells [first_cell, first_cell + count) of a filtered axis. `scratch` has room for
   // 2 * pairs + 3 rows of `pitch` floats.
@@ -81,6 +101,8 @@ struct ByteKernels {
 
   void (*blend_columns)(const Columns&, const PairedTaps&, int count);
 
+  void (*pick)(const uint8_t* row, const Picks&, uint8_t* line);
+  void (*blend_picked)(const PickedSquares&, const Picks&, int16_t* line);
   // Bilinear samples, into a line for each channel. `fill` has a level for each.
   void (*warp)(const BytePlane&, const BytePoints&, const int32_t* fill, int16_t* const* lines);
 

@@ -33,7 +33,8 @@ class Forward {
     if (sweep.shares_ring) sweeper_.run_shared(sweep, visit);
     for (const Box* box : sweep.boxes) {
       if (is_long_sum(problem_, box->footprint)) {
-        long_sums_.write(sweep, *box, sweeper_.taps(*box));
+        const BoxTaps<P> taps = sweeper_.taps(*box);
+        if (!lines_.try_write_long(sweep, *box, taps)) long_sums_.write(sweep, *box, taps);
       } else if (is_warp(problem_, problem_.levels[box->place.level].map) &&
                  !box->footprint.is_long) {
         warps_.write(sweep, *box);

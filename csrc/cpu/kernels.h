@@ -176,8 +176,9 @@ struct Kernels {
   void (*add_line)(const P* line, P weight, int64_t count, P* sums);
   // value * factor + offset, where each of a tile's `pitch` lanes has its own two.
   void (*scale)(P* tile, int64_t size, int pitch, const P* factors, const P* offsets);
-  // The offset of each point's nearest pixel, or -1 for none. It writes whole blocks.
-  void (*locate)(const Source&, const Warp<P>&, int32_t* offsets);
+  // The offset of each point's nearest pixel, or -1 for none. It writes whole blocks, and returns
+  // true only if every point has a pixel.
+  bool (*locate)(const Source&, const Warp<P>&, int32_t* offsets);
 };
 
 struct InstructionSet {

@@ -53,6 +53,11 @@ ROI_SHARED Axis<N> plain_axis(Spacing spacing, int length, N start, N step) {
 // One of the two axes of a plane.
 enum class Along { Height, Width };
 
+template <class P>
+struct Ends {
+  P low, high;
+};
+
 // Pixels, or cells, [begin, end) of one axis.
 struct Span {
   int begin, end;

@@ -116,11 +116,6 @@ ROI_SHARED P with_fill(P sum, P fill, P missing) {
   return sum + (missing != 0 ? fill * missing : 0);
 }
 
-template <class P>
-struct Ends {
-  P low, high;
-};
-
 // Of an upright box, before they are scaled.
 template <class P>
 ROI_SHARED Ends<P> ends_of_box(const Problem& problem, int64_t box, int level, int axis) {

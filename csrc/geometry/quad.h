@@ -154,6 +154,14 @@ struct QuadLine {
     y = origin_y + point.y * inverse;
     x = origin_x + point.x * inverse;
   }
+
+  // Between 0 and the limits, with room for rounding. Then so is each point between two that are.
+  ROI_SHARED bool is_well_inside(P u, P bottom, P right_edge) const {
+    const P slack = P(1e-5) * (fabs(origin_y) + fabs(origin_x) + bottom + right_edge);
+    P y, x;
+    position(u, y, x);
+    return y > slack && y < bottom - slack && x > slack && x < right_edge - slack;
+  }
 };
 
 // Holds every pixel that is weighed from a rectangle of the unit square.

@@ -91,12 +91,43 @@ ROI_SHARED Run<P> rotated_run(const Axis<P>& axis, int cell, P low, P high, P re
   return align_run(axis, cell, low, high, reach);
 }
 
-// Where rounding moves a sample by more than its spare ones, only the whole map narrows alike in
-// every pass.
+// Where rounding moves a sample by more than its spare ones, a formula narrows alike in every pass
+// only to the whole map. A search then narrows further.
 template <class P>
 ROI_SHARED bool has_exact_positions(const RotatedBox<P>& box) {
   const P size = fabs(box.u.start) + fabs(box.v.start) + fabs(box.centre_x) + fabs(box.centre_y);
   return size < P(1 << 20);
+}
+
+// The interval that some pixels cover on the box's v axis.
+template <class P>
+ROI_SHARED Ends<P> shadow_on_v(const RotatedBox<P>& box, Span y, Span x) {
+  const P half_x = static_cast<P>(x.end - x.begin + 1) / 2,
+          half_y = static_cast<P>(y.end - y.begin + 1) / 2;
+  const P middle = (static_cast<P>(x.begin - 1) + half_x - box.centre_x) * box.sine +
+                   (static_cast<P>(y.begin - 1) + half_y - box.centre_y) * box.cosine;
+  const P radius = half_x * fabs(box.sine) + half_y * fabs(box.cosine);
+  return {middle - radius, middle + radius};
+}
+
+// Those of some samples whose position lies in [low, high]. Rounded positions too only rise or
+// fall.
+template <class P, class Position>
+ROI_SHARED Span searched(Span samples, P low, P high, Position at) {
+  if (samples.empty()) return samples;
+  const bool rises = at(samples.begin) <= at(samples.end - 1);
+  const auto first_beyond = [&](P limit) {
+    int before = samples.begin;
+    for (int after = samples.end; before < after;) {
+      const int middle = (before + after) / 2;
+      if ((at(middle) < limit) == rises)
+        before = middle + 1;
+      else
+        after = middle;
+    }
+    return before;
+  };
+  return {first_beyond(rises ? low : high), first_beyond(rises ? high : low)};
 }
 
 // Calls emit(y, x, weight) for each pixel of each sample of a cell. It may leave out those beyond
@@ -106,28 +137,44 @@ template <class P, class Emit>
 ROI_SHARED void for_each_tap(const RotatedBox<P>& box, int row, int column, Span wanted_y,
                              Span wanted_x, Emit&& emit) {
   const int height = box.v.length, width = box.u.length;
-  if (!has_exact_positions(box)) wanted_y = {0, height}, wanted_x = {0, width};
-  // The shadow of those on the v axis.
-  const P half_x = static_cast<P>(wanted_x.end - wanted_x.begin + 1) / 2;
-  const P half_y = static_cast<P>(wanted_y.end - wanted_y.begin + 1) / 2;
-  const P middle = (static_cast<P>(wanted_x.begin - 1) + half_x - box.centre_x) * box.sine +
-                   (static_cast<P>(wanted_y.begin - 1) + half_y - box.centre_y) * box.cosine;
-  const P radius = half_x * fabs(box.sine) + half_y * fabs(box.cosine);
+  const bool searches = !has_exact_positions(box);
+  const Span near_y = searches ? Span{0, height} : wanted_y,
+             near_x = searches ? Span{0, width} : wanted_x;
+  const Ends<P> shadow = shadow_on_v(box, near_y, near_x);
   const P diagonal = static_cast<P>(height + width + 6);
-  const Run<P> rows = rotated_run(box.v, row, middle - radius, middle + radius, diagonal);
+  const Run<P> rows = rotated_run(box.v, row, shadow.low, shadow.high, diagonal);
+  const auto v_at = [&](int i) {
+    return align_position(box.v, row, rows.first + static_cast<P>(i));
+  };
+  Span some_rows{0, rows.count};
+  if (searches) {
+    const Ends<P> own = shadow_on_v(box, wanted_y, wanted_x);
+    const P slack = 2 + (fabs(box.centre_x) + fabs(box.centre_y) + diagonal) * (8 * kEpsilon<P>);
+    some_rows = searched(some_rows, own.low - slack, own.high + slack, v_at);
+  }
   const P weight = 1 / (box.v.samples * box.u.samples);
-  for (int i = 0; i < rows.count; ++i) {
-    const P v = align_position(box.v, row, rows.first + static_cast<P>(i));
+  for (int i = some_rows.begin; i < some_rows.end; ++i) {
+    const P v = v_at(i);
     P low = -kInfinity, high = kInfinity;
     if (box.u.samples > kFewSamples) {
-      keep_near(v * box.sine + box.centre_x, box.cosine, wanted_x, low, high);
-      keep_near(v * box.cosine + box.centre_y, -box.sine, wanted_y, low, high);
+      keep_near(v * box.sine + box.centre_x, box.cosine, near_x, low, high);
+      keep_near(v * box.cosine + box.centre_y, -box.sine, near_y, low, high);
     }
     const Run<P> columns = rotated_run(box.u, column, low, high, diagonal);
-    for (int j = 0; j < columns.count; ++j) {
-      const P u = align_position(box.u, column, columns.first + static_cast<P>(j));
-      const P y = v * box.cosine - u * box.sine + box.centre_y;
-      const P x = v * box.sine + u * box.cosine + box.centre_x;
+    const auto u_at = [&](int j) {
+      return align_position(box.u, column, columns.first + static_cast<P>(j));
+    };
+    const auto y_at = [&](int j) { return v * box.cosine - u_at(j) * box.sine + box.centre_y; };
+    const auto x_at = [&](int j) { return v * box.sine + u_at(j) * box.cosine + box.centre_x; };
+    Span some{0, columns.count};
+    if (searches) {
+      some = searched(some, static_cast<P>(wanted_y.begin - 2), static_cast<P>(wanted_y.end + 2),
+                      y_at);
+      some = searched(some, static_cast<P>(wanted_x.begin - 2), static_cast<P>(wanted_x.end + 2),
+                      x_at);
+    }
+    for (int j = some.begin; j < some.end; ++j) {
+      const P y = y_at(j), x = x_at(j);
       const Sample<P> across = align_border(x, width, P(1));
       for_each_tap(align_border(y, height, weight), height, [&](int pixel_y, P weight_y) {
         for_each_tap(across, width,

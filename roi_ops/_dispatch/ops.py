@@ -201,7 +201,8 @@ for _op in forward, spread, locate, box_gradient:
 
 def crops_of(call: Call) -> Tensor:
     maps, boxes, options = call.operands, call.boxes, call.options
-    if not tensors.crops_dtype(maps[0], options).is_floating_point:  # so it has no derivative
+    if maps[0].is_floating_point() and not tensors.crops_dtype(maps[0], options).is_floating_point:
+        # Integers have no derivative.
         call = Call([each.detach() for each in maps], boxes, options)
     return forward(call)[0]
 

@@ -38,6 +38,7 @@ class _Place(NamedTuple):
     box: int
     canvas: int
     window: Index  # into all of the canvas' dimensions
+    size: tuple[int, ...]
     coordinates: list[float]
 
 
@@ -47,6 +48,7 @@ def _places(
     coordinates, indices, _ = boxes.apart()
     is_list = len(images.parts) > 1
     batch_size = len(images.parts if is_list else images.parts[0])
+    sides = [tuple(each.shape)[2:] for each in images.parts]
     tiles_of = tiles_of_box
     if options.box_form() == MATRIX:
         reach = radius_of(options.interpolation)
@@ -57,8 +59,9 @@ def _places(
         if index == -1 or not all(map(math.isfinite, box)):
             continue
         canvas, entry = (int(index), 0) if is_list else (0, int(index))
-        for window, own in tiles_of(box, images.parts[canvas].shape[2:], budget):
-            yield _Place(number, canvas, (slice(entry, entry + 1), slice(None), *window), own)
+        for window, own in tiles_of(box, sides[canvas], budget):
+            size = tuple([each.stop - each.start for each in window])
+            yield _Place(number, canvas, (slice(entry, entry + 1), slice(None), *window), size, own)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,7 +96,10 @@ class _Patches:
             crops, self.real = as_result(crops, dtype), torch.float32
         elif self.real == torch.float64 or crops.dtype in COPIED_DTYPES:
             crops = crops.to(self.real)
-        self.crops, self.alphas = crops.split(1), None
+        self.crops, self.alphas, self.of_values = crops.split(1), None, options
+        if crops.dtype == dtype == torch.uint8 and self.dtype != dtype:
+            # The blend ends in bytes, so fixed point will do, and a scale by 1 allows that.
+            self.of_values = options.but(factors=(1.0,), offsets=(0.0,))
         if alpha is not None:
             if sum_dtype(alpha.dtype) != self.real:
                 alpha = alpha.to(self.real)
@@ -103,21 +109,16 @@ class _Patches:
         self.rows = table.to(crops.device).split(1)
         self.first_image = crops.new_zeros(1, dtype=torch.int64)
 
-    def _call(
-        self, source: Tensor, nth: int, place: _Place, dtype: torch.dtype, border: bool
-    ) -> Call:
-        size = tuple([each.stop - each.start for each in place.window[2:]])
-        options = _for_a_tile(self.options, size, dtype, border)
-        return Call([source], Boxes(self.rows[nth], self.first_image), options)
-
     def values(self, nth: int, place: _Place) -> Call:
-        return self._call(self.crops[place.box], nth, place, self.dtype, border=True)
+        options = _for_a_tile(self.of_values, place.size, self.dtype, border=True)
+        return Call([self.crops[place.box]], Boxes(self.rows[nth], self.first_image), options)
 
     def share(self, nth: int, place: _Place) -> Tensor | None:
         if self.alphas is None:
             return None
         alpha = self.alphas[place.box if len(self.alphas) > 1 else 0]
-        return crops_of(self._call(alpha, nth, place, self.real, border=not self.is_warp))
+        options = _for_a_tile(self.options, place.size, self.real, border=not self.is_warp)
+        return crops_of(Call([alpha], Boxes(self.rows[nth], self.first_image), options))
 
 
 def _paste_in_turn(

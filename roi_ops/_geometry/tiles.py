@@ -6,7 +6,7 @@ coordinates are here made relative to the tile.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._core.options import MAX_OUTPUT_SIDE
@@ -27,8 +27,10 @@ def _pieces(pixels: range, most: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
-def _windows(spans: Sequence[range], budget: int) -> Iterator[tuple[slice, ...]]:
+def _windows(spans: Sequence[range], budget: int) -> Iterable[tuple[slice, ...]]:
     """Each has at most `budget` pixels."""
+    if 0 < math.prod(map(len, spans)) <= budget and max(map(len, spans)) <= MAX_OUTPUT_SIDE:
+        return [tuple([slice(each.start, each.stop) for each in spans])]
     along_each_axis = []
     for pixels in reversed(spans):
         along_each_axis.append(_pieces(pixels, budget))

@@ -1,12 +1,14 @@
 // The forward pass of photos whose cells are each one pixel: "nearest", and boxes and warps that
 // take whole pixels to whole pixels.
 //
-// It moves a row of one channel at a time. Where the crops have the map's dtype, it moves the bits.
+// It moves a line at a time: a row of one channel, or of all if they alternate in the map and in
+// the crops. Where the crops have the map's dtype, it moves the bits.
 #pragma once
 
 #include "cpu/paths/lines.h"
 #include "cpu/paths/warps.h"
 #include "cpu/plan/photo_shape.h"
+#include "cpu/plan/picks.h"
 
 namespace roi_ops::cpu {
 
@@ -48,13 +50,15 @@ class Copies {
   }
 
  private:
-  static constexpr int kRowsAtOnce = 4;  // which share the loads of the columns' offsets
-
   static bool copies_pixels(const Axis<P>& axis) {
+    if (axis.filter.interpolation == Interpolation::Nearest) return true;
     // Further out, float32 has too few digits for a pixel's centre.
-    const bool is_whole =
-        axis.step == 1 && axis.start == floor(axis.start) && fabs(axis.start) < P(1 << 22);
-    return is_whole || axis.filter.interpolation == Interpolation::Nearest;
+    constexpr P kFar = 1 << 22;
+    if (!(fabs(axis.start) < kFar && fabs(axis.limit) < kFar)) return false;
+    // A filter that is not stretched weighs one pixel if its centre is that pixel's.
+    const P first = axis.start + (axis.step - 1) * P(0.5);
+    return filter_width(axis.filter, axis.step) == 1 && axis.step == floor(axis.step) &&
+           first == floor(first);
   }
 
   // -1 for none.
@@ -65,76 +69,143 @@ class Copies {
     return on_map == pixel || axis.filter.border ? static_cast<int>(on_map) : -1;
   }
 
+  // For each of some cells: the offset of its pixel, or -1.
+  static void offsets_along(const Axis<P>& axis, Span cells, int64_t stride,
+                            std::vector<int64_t>& offsets) {
+    offsets.resize(cells.end);
+    for (int cell = cells.begin; cell < cells.end; ++cell) {
+      const int pixel = pixel_of(axis, cell);
+      offsets[cell] = pixel < 0 ? -1 : pixel * stride;
+    }
+  }
+
+  // Where the elements of a line lie in a row of the map.
+  struct Line {
+    int64_t together;  // channels
+    int64_t count;
+    const int32_t* offsets;
+    int64_t stride;      // between all those, or 0 if they are not evenly spaced
+    const Picks* picks;  // null if they lie too far apart
+  };
+
+  template <class Word>
+  Line line_of(const Array& map, Span columns) {
+    const Array& crops = problem_.crops;
+    const bool alternate = std::abs(map.channel_stride) == 1 && channels_per_line(crops) > 1;
+    Line line{};
+    line.together = moves_bits_ && alternate ? map.channels : 1;
+    line.count = (columns.end - columns.begin) * line.together;
+    int32_t* offset = offsets_.get(line.count);
+    line.offsets = offset;
+    for (int column = columns.begin; column < columns.end; ++column) {
+      for (int64_t channel = 0; channel < line.together; ++channel)
+        *offset++ = static_cast<int32_t>(along_[kWidth][column] + channel * map.channel_stride);
+    }
+    const int64_t stride = line.together > 1 ? 1 : map.stride[kWidth];
+    const auto is_gap = [=](int32_t one, int32_t next) { return next - one != stride; };
+    line.stride =
+        std::adjacent_find<const int32_t*>(line.offsets, offset, is_gap) == offset ? stride : 0;
+    constexpr int kSize = sizeof(Word);
+    if (line.stride == 1 || offset[-1] > INT32_MAX / 16) return line;
+    int32_t* const bytes = picks_.offsets(static_cast<int>(line.count) * kSize);
+    for (int64_t i = 0; i < line.count * kSize; ++i)
+      bytes[i] = line.offsets[i / kSize] * kSize + static_cast<int32_t>(i % kSize);
+    line.picks = picks_.make(/*most_vectors=*/std::min(8, kBand / kSize));
+    return line;
+  }
+
   template <class Word>
   void write_upright(const PlacedBox& box, const Axis<P>* axes, const Rect& cells) {
     const Array& map = problem_.levels[box.place.level].map;
-    int32_t* const offsets = offsets_.get(cells.right);
+    offsets_along(axes[kWidth], columns_of(cells), map.stride[kWidth], along_[kWidth]);
     Span columns{kMaxOutputSide, 0};  // those that have a pixel, which are consecutive
     for (int column = columns_of(cells).begin; column < cells.right; ++column) {
-      const int pixel = pixel_of(axes[kWidth], column);
-      offsets[column] = pixel * static_cast<int32_t>(map.stride[kWidth]);
-      if (pixel >= 0) columns.include(column);
+      if (along_[kWidth][column] >= 0) columns.include(column);
     }
     if (columns.empty()) return finisher_.write_empty(box, cells, 0, map.channels);
+    const Line line = line_of<Word>(map, columns);
+    const bool is_volume = problem_.dims == 3;
     const int height = problem_.crops.side[kHeight];
-    int64_t* const rows = rows_.get(height_of(cells));  // of the map
-    for (int64_t row = cells.top; row < cells.bottom; ++row) {
-      const int z = problem_.dims == 3 ? pixel_of(axes[kDepth], static_cast<int>(row / height)) : 0;
-      const int y = pixel_of(axes[kHeight], static_cast<int>(row % height));
-      rows[row - cells.top] =
-          z < 0 || y < 0 ? -1 : z * map.stride[kDepth] + y * map.stride[kHeight];
+    offsets_along(axes[kHeight], is_volume ? Span{0, height} : rows_of(cells), map.stride[kHeight],
+                  along_[kHeight]);
+    for (int64_t first = cells.top / height * height; first < cells.bottom; first += height) {
+      const int z = is_volume ? pixel_of(axes[kDepth], static_cast<int>(first / height)) : 0;
+      const Rect slice = intersection(cells, {first, first + height, cells.left, cells.right});
+      const auto has_pixels = [&](int64_t row) {
+        return z >= 0 && along_[kHeight][row - first] >= 0;
+      };
+      const auto write_rows = [&](int64_t top, int64_t bottom, bool copies) {
+        const Rect inner{top, copies ? bottom : top, columns.begin, columns.end};
+        finisher_.write_empty_around(box, {top, bottom, cells.left, cells.right}, inner);
+        for (int64_t channel = 0; copies && channel < map.channels; channel += line.together) {
+          Word* const plane = plane_of<Word>(box, channel) + z * map.stride[kDepth];
+          copy_rows(box, channel, plane, &along_[kHeight][top - first], line, inner);
+        }
+      };
+      for_each_stretch(slice.top, slice.bottom, /*limit=*/16, has_pixels, write_rows);
     }
-    const auto has_pixels = [&](int64_t row) { return rows[row - cells.top] >= 0; };
-    for_each_stretch(
-        cells.top, cells.bottom, /*limit=*/16, has_pixels,
-        [&](int64_t top, int64_t bottom, bool copies) {
-          const Rect inner{top, copies ? bottom : top, columns.begin, columns.end};
-          finisher_.write_empty_around(box, {top, bottom, cells.left, cells.right}, inner);
-          for (int64_t channel = 0; copies && channel < map.channels; ++channel)
-            copy_rows<Word>(box, channel, rows + (top - cells.top), offsets + columns.begin, inner);
-        });
   }
 
-  // From the offsets of each row and each column of `cells` in the map.
   template <class Word>
-  void copy_rows(const PlacedBox& box, int64_t channel, const int64_t* rows, const int32_t* columns,
-                 const Rect& cells) {
+  Word* plane_of(const PlacedBox& box, int64_t channel) const {
     const Array& map = problem_.levels[box.place.level].map;
-    Word* const plane =
-        reinterpret_cast<Word*>(View::of_channel(map, box.place.image, channel).data);
+    return reinterpret_cast<Word*>(View::of_channel(map, box.place.image, channel).data);
+  }
+
+  // `cells` lie in one slice, and `rows` has the offset of each of their rows in the plane.
+  template <class Word>
+  void copy_rows(const PlacedBox& box, int64_t channel, Word* plane, const int64_t* rows,
+                 const Line& line, const Rect& cells) {
     const View out = View::of_channel(problem_.crops, box.number, channel);
-    const int64_t count = width_of(cells), height = height_of(cells), stride = map.stride[kWidth];
-    const auto is_gap = [=](int32_t one, int32_t next) { return next - one != stride; };
-    if (std::adjacent_find(columns, columns + count, is_gap) == columns + count) {
-      for (int64_t i = 0; i < height; ++i)
-        store<Word>(strip_of_elements(plane + rows[i] + columns[0], count, stride), channel,
-                    /*missing=*/nullptr, out.strip(cells.top + i, cells.left, count));
-      return;
-    }
-    Word* const gathered = reinterpret_cast<Word*>(words_.get(kRowsAtOnce * count));
-    for (int64_t first = 0; first < height; first += kRowsAtOnce) {
-      const Word* from[kRowsAtOnce];
-      for (int i = 0; i < kRowsAtOnce; ++i) from[i] = plane + rows[std::min(first + i, height - 1)];
-      for (int64_t x = 0; x < count; ++x) {
-        const int32_t offset = columns[x];
-        for (int i = 0; i < kRowsAtOnce; ++i) gathered[i * count + x] = from[i][offset];
+    Strip to = out.strip(cells.top, cells.left, line.count);
+    to.pixel_stride /= line.together;
+    for (int64_t i = 0; i < height_of(cells); ++i) {
+      Word* const row = plane + rows[i];
+      Strip pixels = strip_of_elements(row + line.offsets[0], line.count, line.stride);
+      if (line.picks || line.stride == 0) {
+        Word* const gathered = room_for<Word>(to);
+        pixels = strip_of_elements(gathered, line.count, 1);
+        if (line.picks) {
+          toolkit_.set.bytes.pick(reinterpret_cast<uint8_t*>(row), *line.picks,
+                                  reinterpret_cast<uint8_t*>(gathered));
+        } else {
+          gather(row, line.offsets, line.count, gathered);
+        }
       }
-      for (int64_t i = 0; i < kRowsAtOnce && first + i < height; ++i)
-        store<Word>(strip_of_elements(gathered + i * count, count, 1), channel, /*missing=*/nullptr,
-                    out.strip(cells.top + first + i, cells.left, count));
+      store<Word>(pixels, channel, /*missing=*/nullptr, to);
+      to.data = static_cast<char*>(to.data) + out.row_stride * out.element_size;
     }
+  }
+
+  // For the pixels of some cells: in the crops themselves, if they need nothing more.
+  template <class Word>
+  Word* room_for(const Strip& cells) {
+    const bool is_final = moves_bits_ && cells.pixel_stride == 1;
+    return static_cast<Word*>(is_final ? cells.data : static_cast<void*>(words_.get(cells.pixels)));
+  }
+
+  template <class Word>
+  static void gather(const Word* __restrict from, const int32_t* __restrict offsets, int64_t count,
+                     Word* __restrict to) {
+    constexpr int kAtOnce = 8;
+    int64_t i = 0;
+    for (; i + kAtOnce <= count; i += kAtOnce) {
+      for (int lane = 0; lane < kAtOnce; ++lane) to[i + lane] = from[offsets[i + lane]];
+    }
+    for (; i < count; ++i) to[i] = from[offsets[i]];
   }
 
   template <class Word>
   void write_quad(const PlacedBox& box, const Quad<P>& quad, const Rect& cells) {
     const Array& map = problem_.levels[box.place.level].map;
+    const Source source = View::of_entry(map, box.place.image).source();
     const int64_t count = width_of(cells);
     int32_t* const offsets = offsets_.get(count + kWarpBlock);
-    Word* const gathered = reinterpret_cast<Word*>(words_.get(count));
     P* const missing = problem_.finish.fills && !moves_bits_ ? missing_.get(count) : nullptr;
     for (int row = rows_of(cells).begin; row < cells.bottom; ++row) {
+      bool has_all = false;
       warps_.for_each(quad, row, [&](const Warp<P>& warp) {
-        toolkit_.on_tiles.locate(View::of_entry(map, box.place.image).source(), warp, offsets);
+        has_all = toolkit_.on_tiles.locate(source, warp, offsets);
       });
       for (int64_t i = 0; missing && i < count; ++i) missing[i] = offsets[i] < 0 ? 1 : 0;
       // Those between these have a pixel, unless rounding takes one off an edge that they follow.
@@ -142,21 +213,19 @@ class Copies {
       while (first < end && offsets[first] < 0) ++first;
       while (first < end && offsets[end - 1] < 0) --end;
       int32_t any = 0;
-      for (int64_t i = first; i < end; ++i) any |= offsets[i];
+      for (int64_t i = first; !has_all && i < end; ++i) any |= offsets[i];
       for (int64_t channel = 0; channel < map.channels; ++channel) {
-        const Word* const plane =
-            reinterpret_cast<Word*>(View::of_channel(map, box.place.image, channel).data);
+        const Word* const plane = plane_of<Word>(box, channel);
+        const Strip to =
+            View::of_channel(problem_.crops, box.number, channel).strip(row, cells.left, count);
+        Word* const gathered = room_for<Word>(to);
         if (any < 0 || end - first < count)
           std::fill_n(gathered, count, absent_word<Word>(channel));
-        if (any >= 0) {
-          for (int64_t i = first; i < end; ++i) gathered[i] = plane[offsets[i]];
-        } else {
-          for (int64_t i = first; i < end; ++i)
-            gathered[i] = offsets[i] < 0 ? gathered[i] : plane[offsets[i]];
+        if (any >= 0) gather(plane, offsets + first, end - first, gathered + first);
+        for (int64_t i = first; any < 0 && i < end; ++i) {
+          if (offsets[i] >= 0) gathered[i] = plane[offsets[i]];
         }
-        const View out = View::of_channel(problem_.crops, box.number, channel);
-        store<Word>(strip_of_elements(gathered, count, 1), channel, missing,
-                    out.strip(row, cells.left, count));
+        store<Word>(strip_of_elements(gathered, count, 1), channel, missing, to);
       }
     }
   }
@@ -174,6 +243,7 @@ class Copies {
   template <class Word>
   void store(const Strip& pixels, int64_t channel, const P* missing, const Strip& cells) {
     const int64_t count = cells.pixels;
+    if (pixels.data == cells.data) return;
     if (moves_bits_) {
       const Word* const from = static_cast<const Word*>(pixels.data);
       Word* const to = static_cast<Word*>(cells.data);
@@ -197,7 +267,8 @@ class Copies {
   const bool moves_bits_;
   WarpLines<P> warps_;
   Scratch<int32_t> offsets_;
-  Scratch<int64_t> rows_;
+  std::vector<int64_t> along_[3];
+  PickPlan picks_;
   Scratch<uint64_t> words_;
   Scratch<P> line_, missing_;
 };

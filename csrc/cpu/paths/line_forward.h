@@ -1,7 +1,8 @@
 // The forward pass of sums that blends whole rows of the map first; see lines.h.
 //
 // It is chosen for up to 4 channels, which would leave most lanes of a vector empty. It also serves
-// planar boxes that shrink much, since there it transposes a few lines in place of many rows.
+// planar boxes that shrink much, since there it transposes a few lines in place of many rows. In a
+// volume whose cells weigh many slices and many rows, it blends the slices before the rows.
 #pragma once
 
 #include "cpu/paths/finisher.h"
@@ -40,6 +41,20 @@ class LineForward {
     if (!planar || !shrinks || !dense) return false;
     for_each_slice(problem_, sweep,
                    [&](const Slice& slice) { write_channels_in_lanes(box, taps, slice); });
+    return true;
+  }
+
+  // The same for a long box, whose depth is not folded into its rows.
+  bool try_write_long(const Sweep<P>& sweep, const Box& box, const BoxTaps<P>& taps) {
+    constexpr int64_t kMostInASlab = 1 << 22;
+    const Array& map = problem_.levels[box.place.level].map;
+    const int64_t length = width_of(box.footprint.rect) * channels_per_line(in_memory_order(map));
+    const int64_t slab_rows =
+        std::min<int64_t>(map.side[kHeight], 2 * kLanes * box.footprint.longest_run);
+    if (problem_.dims != 3 || box.footprint.longest_run > kLongestRun || length > kMaxLineLength ||
+        slab_rows * length > kMostInASlab)
+      return false;
+    write_rows_in_lanes(sweep, box, taps);
     return true;
   }
 
@@ -101,11 +116,48 @@ class LineForward {
         if (!weighs || right - left < width) finisher_.write_empty(box, cells, first, together);
         if (weighs) write_rows(box, taps, first, together, {cells.top, cells.bottom, left, right});
       };
-      for_each_stretch_of_cells(taps.rows, {top, bottom, 0, width}, line_batch(crops, together),
-                                write_batch);
+      const int64_t batch = line_batch(crops, together), height = crops.side[kHeight];
+      if (!box.footprint.is_long)
+        return for_each_stretch_of_cells(taps.rows, {top, bottom, 0, width}, batch, write_batch);
+      for (int64_t above = top / height * height; above < bottom; above += height) {
+        const auto has_taps = [&](int64_t row) {
+          return !taps.depth.of(above / height).empty() && !taps.rows.of(row - above).empty();
+        };
+        for_each_stretch(std::max(top, above), std::min(bottom, above + height), batch, has_taps,
+                         [&](int64_t from, int64_t to, bool weighs) {
+                           write_batch({from, to, 0, width}, weighs);
+                         });
+      }
     };
     for_each_in_part(crops.channels / together, whole(crops).bottom, sweep.part, sweep.parts,
                      write_group);
+  }
+
+  // `area` has some rows of one slice of cells. Each row of pixels that those weigh is blended
+  // once.
+  void blend_slices_then_rows(const Array& map, const Source& volume, const BoxTaps<P>& taps,
+                              const Rect& area, P* lines, int pitch) {
+    const int64_t slice = area.top / problem_.crops.side[kHeight];
+    const int64_t top = area.top % problem_.crops.side[kHeight], bottom = top + height_of(area);
+    Span rows{map.side[kHeight], 0};
+    for (int64_t i = taps.rows.starts[top]; i < taps.rows.starts[bottom]; ++i)
+      rows.include(static_cast<int>(taps.rows.taps[i].index));
+    P* const slab = slab_.get(int64_t{rows.end - rows.begin} * pitch);
+    Source slices = volume;  // whose rows are one row of each slice
+    slices.row_stride = map.stride[kDepth];
+    slices.slice_gap = 0;
+    for (int row = rows.begin; row < rows.end; ++row) {
+      slices.origin = row * map.stride[kHeight];
+      toolkit_.map.blend_rows(slices, taps.depth, in_row(slice, area.left, area.right),
+                              slab + (row - rows.begin) * pitch, pitch,
+                              /*bytes_ahead=*/2 * map.stride[kHeight] * element_size(map.dtype));
+    }
+    Source blended =
+        line_source(slab, /*origin=*/-int64_t{rows.begin} * pitch, /*stride=*/1, /*lines=*/1);
+    blended.row_mask = -1;
+    blended.row_stride = pitch;
+    toolkit_.scratch.blend_rows(blended, taps.rows, {top, bottom, 0, width_of(area)}, lines, pitch,
+                                /*bytes_ahead=*/0);
   }
 
   void write_rows(const Box& box, const BoxTaps<P>& taps, int64_t first_channel, int64_t together,
@@ -122,9 +174,13 @@ class LineForward {
     // Fetch what the row of cells a few further down will read.
     const int64_t rows_ahead = divide_up(4 * height_of(span), whole(problem_.crops).bottom);
     P* lines = scratch_.lines.get(count * line_pitch);
-    toolkit_.map.blend_rows(rows, taps.rows,
-                            {cells.top, cells.bottom, span.left * together, span.right * together},
-                            lines, line_pitch, rows_ahead * plane.row_stride * plane.element_size);
+    const Rect area{cells.top, cells.bottom, span.left * together, span.right * together};
+    if (box.footprint.is_long) {
+      blend_slices_then_rows(map, rows, taps, area, lines, line_pitch);
+    } else {
+      toolkit_.map.blend_rows(rows, taps.rows, area, lines, line_pitch,
+                              rows_ahead * plane.row_stride * plane.element_size);
+    }
     P* transposed = scratch_.transposed.get(length * pitch);
     toolkit_.scratch.load_tile(strip_of_lines(lines, count, length, line_pitch), transposed, pitch);
 
@@ -147,6 +203,7 @@ class LineForward {
   const Toolkit<P>& toolkit_;
   Finisher<P>& finisher_;
   LineScratch<P> scratch_;
+  Scratch<P> slab_;
 };
 
 }  // namespace roi_ops::cpu

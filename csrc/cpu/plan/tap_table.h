@@ -31,9 +31,10 @@ constexpr int kLongestRun = 256;
 
 // What a box reads.
 struct Footprint {
-  Rect rect;     // empty if nothing
-  float pixels;  // in the box's own part of the map; in a volume, fewer than in `rect`
-  float taps;    // summed over its cells
+  Rect rect;        // empty if nothing
+  float pixels;     // in the box's own part of the map; in a volume, fewer than in `rect`
+  float taps;       // summed over its cells
+  int longest_run;  // of a cell along one axis
   // Its cells have very many taps. A sum's depth is then not folded into its rows, as the pairs
   // would outgrow the map.
   bool is_long;
@@ -115,6 +116,7 @@ class TapTable {
     for (const AxisSummary& axis : {z, y, x}) {
       footprint.pixels *= static_cast<float>(std::max(axis.pixels.end - axis.pixels.begin, 0));
       footprint.taps *= static_cast<float>(axis.taps);
+      footprint.longest_run = std::max(footprint.longest_run, static_cast<int>(axis.longest_run));
     }
     if (footprint.pixels > 0) {
       footprint.rect = {z.pixels.begin * height + y.pixels.begin,

@@ -38,10 +38,10 @@ struct Count {
   static constexpr int value = N;
 };
 
-// Calls visit(Count<channels>), for a photo's 1 to 4.
+// Calls visit(Count<count>), for 1 to 4, such as a photo's channels.
 template <class Visit>
-ROI_INLINE void with_channel_count(int channels, Visit visit) {
-  switch (channels) {
+ROI_INLINE void with_count_up_to_4(int count, Visit visit) {
+  switch (count) {
     case 1: return visit(Count<1>{});
     case 2: return visit(Count<2>{});
     case 3: return visit(Count<3>{});

@@ -182,7 +182,7 @@ ROI_INLINE void blend_columns_of(const Columns given, const PairedTaps taps, int
 }
 
 inline void blend_columns(const Columns& columns, const PairedTaps& taps, int count) {
-  with_channel_count(columns.channels, [&](auto channels) {
+  with_count_up_to_4(columns.channels, [&](auto channels) {
     blend_columns_of<decltype(channels)::value>(columns, taps, count);
   });
 }

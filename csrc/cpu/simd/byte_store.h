@@ -8,7 +8,7 @@ namespace roi_ops::cpu::ROI_ISA {
 
 inline void interleave(const int16_t* __restrict lines, int pitch, int channels, int count,
                        int16_t* __restrict pixels) {
-  with_channel_count(channels, [&](auto known) ROI_INLINE_LAMBDA {
+  with_count_up_to_4(channels, [&](auto known) ROI_INLINE_LAMBDA {
     constexpr int kChannels = decltype(known)::value;
     for (int64_t i = 0; i < count; ++i) {
       for (int c = 0; c < kChannels; ++c) pixels[i * kChannels + c] = lines[c * pitch + i];

@@ -24,12 +24,13 @@ ROI_INLINE void set_weights(Squares& squares, int i, float lower, float right, f
 }
 
 // For points that all lie well inside the image.
+template <bool kIsAffine>
 ROI_INLINE void place_inside(const BytePlane plane, const QuadLine<float> line, const float* shares,
-                             int count, Squares& squares) {
+                             Span points, Squares& squares) {
   const int32_t row_stride = static_cast<int32_t>(plane.row_stride);
-  for (int i = 0; i < count; ++i) {
+  for (int i = points.begin; i < points.end; ++i) {
     float y, x;
-    line.position(shares[i], y, x);
+    line.position<kIsAffine>(shares[i], y, x);
     const int32_t row = static_cast<int32_t>(y), column = static_cast<int32_t>(x);
     const float down = y - static_cast<float>(row), across = x - static_cast<float>(column);
     squares.offset[i] = row * row_stride + column * plane.pixel_stride;
@@ -60,10 +61,10 @@ struct NearestTwo {
 };
 
 ROI_INLINE void place_anywhere(const BytePlane plane, const QuadLine<float> line,
-                               const float* shares, int count, bool border, Squares& squares) {
+                               const float* shares, Span points, bool border, Squares& squares) {
   const int32_t row_stride = static_cast<int32_t>(plane.row_stride);
   const float margin = border ? 0.f : 1.f;
-  for (int i = 0; i < count; ++i) {
+  for (int i = points.begin; i < points.end; ++i) {
     float y, x;
     line.position(shares[i], y, x);
     const NearestTwo rows(y, plane.height, margin), columns(x, plane.width, margin);
@@ -75,14 +76,17 @@ ROI_INLINE void place_anywhere(const BytePlane plane, const QuadLine<float> line
   }
 }
 
-// Then so is every point between two that are. `slack` covers the rounding of those.
-ROI_INLINE bool is_inside(const BytePlane& plane, const QuadLine<float>& line, float share) {
-  const float slack = 1e-5f * (fabs(line.origin_y) + fabs(line.origin_x) +
-                               static_cast<float>(plane.height + plane.width));
-  float y, x;
-  line.position(share, y, x);
-  return y > slack && y < static_cast<float>(plane.height - 1) - slack && x > slack &&
-         x < static_cast<float>(plane.width - 1) - slack;
+// Some of the first `count` points, in whole vectors, that lie inside and above the last row.
+ROI_INLINE Span points_inside(const BytePlane& plane, const BytePoints& points, int count) {
+  constexpr int kStep = 2 * kLanes;
+  const auto is_inside = [&](int i) ROI_INLINE_LAMBDA {
+    return points.line->is_well_inside(points.shares[i], static_cast<float>(plane.height - 2),
+                                       static_cast<float>(plane.width - 1));
+  };
+  Span inside{0, count};
+  while (inside.begin < count && !is_inside(inside.begin)) inside.begin += kStep;
+  while (inside.begin < inside.end && !is_inside(inside.end - 1)) inside.end -= kStep;
+  return inside.begin < inside.end ? inside : Span{0, 0};
 }
 
 inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
@@ -92,26 +96,30 @@ inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const i
   Squares squares;
   squares.bytes_ahead =
       points.down_ahead * plane.row_stride + points.across_ahead * plane.pixel_stride;
-  const bool inside =
-      is_inside(plane, line, points.shares[0]) && is_inside(plane, line, points.shares[count - 1]);
-  if (inside) {
-    place_inside(plane, line, points.shares, count, squares);
+  const Span inside = points_inside(plane, points, count);
+  if (line.is_affine()) {
+    place_inside<true>(plane, line, points.shares, inside, squares);
   } else {
-    place_anywhere(plane, line, points.shares, count, points.border, squares);
+    place_inside<false>(plane, line, points.shares, inside, squares);
+  }
+  const Span others[2] = {{0, inside.begin}, {inside.end, count}};
+  int32_t furthest = 0;
+  for (const Span& each : others) {
+    place_anywhere(plane, line, points.shares, each, points.border, squares);
+    for (int i = each.begin; i < each.end; ++i)
+      furthest = squares.offset[i] > furthest ? squares.offset[i] : furthest;
   }
   bool has_fill = false;
-  for (int channel = 0; channel < plane.channels; ++channel) has_fill |= fill[channel] && !inside;
-
+  for (int channel = 0; channel < plane.channels; ++channel)
+    has_fill |= fill[channel] && inside.end - inside.begin < count;
+  for (int i = inside.begin; has_fill && i < inside.end; ++i) squares.missing[i] = 0;
   // Near the image's last byte, a vector's load would go beyond it.
-  int32_t furthest = 0;
-  for (int i = 0; i < count; ++i)
-    furthest = squares.offset[i] > furthest ? squares.offset[i] : furthest;
   const int64_t in_a_row = int64_t{plane.width - 1} * plane.pixel_stride + plane.channels;
   if (furthest + 8 > (plane.height - 2) * plane.row_stride + in_a_row) {
     for (int i = 0; i < count; ++i) blend_square(plane, squares, i, has_fill, fill, lines);
     return;
   }
-  with_channel_count(plane.channels, [&](auto channels) {
+  with_count_up_to_4(plane.channels, [&](auto channels) {
     constexpr int kChannels = decltype(channels)::value;
     if (has_fill) return blend_squares<kChannels, true>(plane, squares, count, fill, lines);
     blend_squares<kChannels, false>(plane, squares, count, fill, lines);

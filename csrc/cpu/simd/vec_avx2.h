@@ -69,9 +69,20 @@ struct Vec<float> {
   }
 
   using Words = __m256i;
+  // Loads and blends, since the gather instruction is slow on many processors.
   static ROI_INLINE Words gather(const uint8_t* from, const int32_t* offsets) {
-    return _mm256_i32gather_epi32(reinterpret_cast<const int*>(from),
-                                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets)), 1);
+    const auto everywhere = [=](int i) ROI_INLINE_LAMBDA {
+      int32_t word;
+      memcpy(&word, from + offsets[i], sizeof word);
+      return _mm256_set1_epi32(word);
+    };
+    const auto two = [&](int i) ROI_INLINE_LAMBDA {
+      return _mm256_blend_epi32(everywhere(i), everywhere(i + 1), 0xaa);
+    };
+    const auto four = [&](int i) ROI_INLINE_LAMBDA {
+      return _mm256_blend_epi32(two(i), two(i + 2), 0xcc);
+    };
+    return _mm256_blend_epi32(four(0), four(4), 0xf0);
   }
   static ROI_INLINE Vec byte_of(Words words, int byte) {
     const __m256i first = _mm256_setr_epi32(-256, -252, -248, -244, -256, -252, -248, -244);

@@ -170,7 +170,7 @@ bool warp(const Source& source, const Warp<P>& points, P* lines, int64_t pitch) 
 }
 
 template <class P>
-void locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offsets) {
+bool locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offsets) {
   const QuadLine<P> line = *warp.line;
   const P height = static_cast<P>(warp.map_height), width = static_cast<P>(warp.map_width);
   const int32_t row_stride = static_cast<int32_t>(source.row_stride);
@@ -178,6 +178,15 @@ void locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offse
   const int32_t if_outside = warp.filter.border ? 0 : -1;
   const P* const shares = warp.shares;
   const int count = static_cast<int>((warp.count + kWarpBlock - 1) / kWarpBlock * kWarpBlock);
+  if (line.is_affine() && line.is_well_inside(shares[0], height, width) &&
+      line.is_well_inside(shares[count - 1], height, width)) {
+    for (int i = 0; i < count; ++i) {
+      P y, x;
+      line.template position</*kIsAffine=*/true>(shares[i], y, x);
+      offsets[i] = static_cast<int32_t>(y) * row_stride + static_cast<int32_t>(x) * column_stride;
+    }
+    return true;
+  }
   for (int i = 0; i < count; ++i) {
     P y, x;
     line.position(shares[i], y, x);
@@ -186,6 +195,7 @@ void locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offse
     const bool inside = (y >= 0) & (y < height) & (x >= 0) & (x < width);
     offsets[i] = (row * row_stride + column * column_stride) | (inside ? 0 : if_outside);
   }
+  return warp.filter.border;
 }
 
 template <class P, int kTaps>
