@@ -45,7 +45,7 @@ struct Columns {
 
 // Points at some shares of the way along a line through a quad.
 struct BytePoints {
-  int64_t down_ahead, across_ahead;  // in pixels, to the points of a row that comes soon
+  int64_t bytes_ahead;  // to the points of a row that comes soon
   const QuadLine<float>* line;
   const float* shares;  // these, and the lines that are written, go on to a multiple of 8
   int count;
@@ -71,17 +71,6 @@ struct Picks {
   const uint8_t* order;    // for each byte of each block: its place in those vectors
 };
 
-// The four pixels of each value of a line.
-struct PickedSquares {
-  const uint8_t *upper, *lower;  // rows, in which Picks find the left ones
-  int pixel_stride;
-  int16_t down;           // the share of the lower row, as for Shorts::between
-  const int16_t* across;  // the same of the right pixel, for each value
-  int64_t bytes_ahead;    // to rows that come soon
-};
-
-constexpr int kMostVectorsOfSquares = 4;
-
 struct ByteKernels {
   // For the cells [first_cell, first_cell + count) of a filtered axis. `scratch` has room for
   // 2 * pairs + 3 rows of `pitch` floats.
@@ -102,7 +91,6 @@ struct ByteKernels {
   void (*blend_columns)(const Columns&, const PairedTaps&, int count);
 
   void (*pick)(const uint8_t* row, const Picks&, uint8_t* line);
-  void (*blend_picked)(const PickedSquares&, const Picks&, int16_t* line);
   // Bilinear samples, into a line for each channel. `fill` has a level for each.
   void (*warp)(const BytePlane&, const BytePoints&, const int32_t* fill, int16_t* const* lines);
 

@@ -127,6 +127,7 @@ struct Warp {
   int64_t count;
   Filter filter;
   int map_height, map_width;
+  int64_t bytes_ahead;  // in the map, to the points of a row that comes soon
   P weight;
   bool adds;   // to what the lines hold
   P* missing;  // if not null, each point adds the share of its weight that falls on no pixel
@@ -178,7 +179,7 @@ struct Kernels {
   void (*scale)(P* tile, int64_t size, int pitch, const P* factors, const P* offsets);
   // The offset of each point's nearest pixel, or -1 for none. It writes whole blocks, and returns
   // true only if every point has a pixel.
-  bool (*locate)(const Source&, const Warp<P>&, int32_t* offsets);
+  bool (*locate)(const Source&, int element_size, const Warp<P>&, int32_t* offsets);
 };
 
 struct InstructionSet {

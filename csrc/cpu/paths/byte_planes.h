@@ -41,11 +41,6 @@ class BytePlanes {
     return is_reversed_ ? static_cast<int>(bytes_.channels) - 1 - in_memory : in_memory;
   }
 
-  // The first pixel of the channel that goes to this one of the crops.
-  const uint8_t* channel_for(int destination) const {
-    return at(0).data + destination_of(0, destination) * bytes_.channel_stride;
-  }
-
  private:
   bool alternate() const { return bytes_.channel_stride == 1; }
 

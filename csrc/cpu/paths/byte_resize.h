@@ -6,7 +6,8 @@
 // also takes whole vectors, whatever the number of channels. Then they are transposed back.
 #pragma once
 
-#include "cpu/paths/byte_squares.h"
+#include "cpu/paths/byte_planes.h"
+#include "cpu/paths/byte_writer.h"
 
 namespace roi_ops::cpu {
 
@@ -45,7 +46,7 @@ class QuantisedAxis {
 class ByteResize {
  public:
   ByteResize(const Problem& problem, const ByteKernels& kernels, ByteWriter& writer)
-      : problem_(problem), kernels_(kernels), writer_(writer), squares_(kernels, writer) {}
+      : problem_(problem), kernels_(kernels), writer_(writer) {}
 
   // `cells` lie within those that the axes use.
   void write(int64_t box, const BytePlanes& planes, const Axis<float>& down,
@@ -56,9 +57,6 @@ class ByteResize {
     for (int left = columns.begin; left < columns.end; left += most_cells) {
       const int count = std::min(most_cells, columns.end - left);
       const PairedTaps& column_taps = across_.make(kernels_, across, left, count);
-      const Rect part = rect_of(rows, {left, left + count});
-      if (squares_.try_write(box, planes, across.filter.border, row_taps, column_taps, part))
-        continue;
       for (int top = rows.begin; top < rows.end; top += kBand) {
         Band band{};
         band.box = box;
@@ -214,7 +212,6 @@ class ByteResize {
   const Problem& problem_;
   const ByteKernels& kernels_;
   ByteWriter& writer_;
-  ByteSquares squares_;
   QuantisedAxis down_, across_;
   Scratch<int16_t> lines_, vectors_, tile_;
   Scratch<uint8_t> fill_row_;

@@ -6,6 +6,7 @@
 
 #include "cpu/paths/byte_planes.h"
 #include "cpu/paths/byte_writer.h"
+#include "cpu/paths/warps.h"
 
 namespace roi_ops::cpu {
 
@@ -25,7 +26,7 @@ class ByteWarp {
       points.count = std::min(kMostPoints, columns.end - left);
       points.shares = shares_;
       points.border = quad.filter.border;
-      look_ahead(quad, rows, points);
+      points.bytes_ahead = elements_ahead(quad, planes.at(0).row_stride, planes.at(0).pixel_stride);
       for (int i = 0; i < pitch_for(points.count); ++i)  // the spare ones repeat the last
         shares_[i] = share_across(quad, left + std::min(i, points.count - 1), /*sample=*/0);
       for (int row = rows.begin; row < rows.end; ++row) {
@@ -38,19 +39,6 @@ class ByteWarp {
   }
 
  private:
-  // Measured once, in the middle. Perspective changes it a little from row to row.
-  static void look_ahead(const Quad<float>& quad, Span rows, BytePoints& points) {
-    constexpr int kRowsAhead = 5;
-    constexpr float kFurthest = 1024;
-    const int row = (rows.begin + rows.end) / 2;
-    float y, x, later_y, later_x;
-    QuadLine<float>(quad, share_down(quad, row, /*sample=*/0)).position(0.5f, y, x);
-    QuadLine<float>(quad, share_down(quad, row + kRowsAhead, /*sample=*/0))
-        .position(0.5f, later_y, later_x);
-    points.down_ahead = static_cast<int64_t>(rint(clamped(later_y - y, -kFurthest, kFurthest)));
-    points.across_ahead = static_cast<int64_t>(rint(clamped(later_x - x, -kFurthest, kFurthest)));
-  }
-
   void sample(const BytePlanes& planes, int number, const BytePoints& points) {
     const BytePlane plane = planes.at(number);
     int32_t fill[kMostPhotoChannels];

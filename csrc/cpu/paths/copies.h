@@ -135,8 +135,10 @@ class Copies {
         return z >= 0 && along_[kHeight][row - first] >= 0;
       };
       const auto write_rows = [&](int64_t top, int64_t bottom, bool copies) {
-        const Rect inner{top, copies ? bottom : top, columns.begin, columns.end};
-        finisher_.write_empty_around(box, {top, bottom, cells.left, cells.right}, inner);
+        const Rect inner{top, bottom, columns.begin, columns.end};
+        // Whole rows are quicker to fill than their ends.
+        if (!copies || width_of(inner) < width_of(cells))
+          finisher_.write_empty(box, {top, bottom, cells.left, cells.right}, 0, map.channels);
         for (int64_t channel = 0; copies && channel < map.channels; channel += line.together) {
           Word* const plane = plane_of<Word>(box, channel) + z * map.stride[kDepth];
           copy_rows(box, channel, plane, &along_[kHeight][top - first], line, inner);
@@ -185,8 +187,7 @@ class Copies {
   }
 
   template <class Word>
-  static void gather(const Word* __restrict from, const int32_t* __restrict offsets, int64_t count,
-                     Word* __restrict to) {
+  static void gather(const Word* from, const int32_t* offsets, int64_t count, Word* to) {
     constexpr int kAtOnce = 8;
     int64_t i = 0;
     for (; i + kAtOnce <= count; i += kAtOnce) {
@@ -199,13 +200,13 @@ class Copies {
   void write_quad(const PlacedBox& box, const Quad<P>& quad, const Rect& cells) {
     const Array& map = problem_.levels[box.place.level].map;
     const Source source = View::of_entry(map, box.place.image).source();
-    const int64_t count = width_of(cells);
+    const int64_t count = width_of(cells), ahead = bytes_ahead(quad, map);
     int32_t* const offsets = offsets_.get(count + kWarpBlock);
     P* const missing = problem_.finish.fills && !moves_bits_ ? missing_.get(count) : nullptr;
     for (int row = rows_of(cells).begin; row < cells.bottom; ++row) {
       bool has_all = false;
-      warps_.for_each(quad, row, [&](const Warp<P>& warp) {
-        has_all = toolkit_.on_tiles.locate(source, warp, offsets);
+      warps_.for_each(quad, row, ahead, [&](const Warp<P>& warp) {
+        has_all = toolkit_.on_tiles.locate(source, sizeof(Word), warp, offsets);
       });
       for (int64_t i = 0; missing && i < count; ++i) missing[i] = offsets[i] < 0 ? 1 : 0;
       // Those between these have a pixel, unless rounding takes one off an edge that they follow.

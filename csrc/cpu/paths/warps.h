@@ -40,19 +40,42 @@ Warp<P> warp_along(const Quad<P>& quad, const QuadLine<P>& line, const P* shares
   return warp;
 }
 
+// From the pixel under a point to that under the same point a few rows on. It is measured once, in
+// the middle, though perspective changes it a little.
+template <class P>
+int64_t elements_ahead(const Quad<P>& quad, int64_t row_stride, int64_t column_stride) {
+  constexpr int kRowsAhead = 5;
+  constexpr P kFurthest = 1024;
+  const int row = (quad.used.rows.begin + quad.used.rows.end) / 2;
+  P y, x, later_y, later_x;
+  QuadLine<P>(quad, share_down(quad, row, /*sample=*/0)).position(P(0.5), y, x);
+  QuadLine<P>(quad, share_down(quad, row + kRowsAhead, /*sample=*/0))
+      .position(P(0.5), later_y, later_x);
+  const auto pixels = [=](P step) {
+    return static_cast<int64_t>(rint(clamped(step, -kFurthest, kFurthest)));
+  };
+  return pixels(later_y - y) * row_stride + pixels(later_x - x) * column_stride;
+}
+
+template <class P>
+int64_t bytes_ahead(const Quad<P>& quad, const Array& map) {
+  return elements_ahead(quad, map.stride[kHeight], map.stride[kWidth]) * element_size(map.dtype);
+}
+
 // The lines through a row of a quad's cells, one for each sample of a cell.
 template <class P>
 class WarpLines {
  public:
   // Calls visit(warp), for the points in the columns that the quad uses.
   template <class Visit>
-  void for_each(const Quad<P>& quad, int row, Visit visit) {
+  void for_each(const Quad<P>& quad, int row, int64_t bytes_ahead, Visit visit) {
     const int cells = quad.used.columns.end - quad.used.columns.begin;
     const int count = quad.samples * quad.samples;
     for (int n = 0; n < count; ++n) {
       const QuadLine<P> line(quad, share_down(quad, row, n % quad.samples));
       Warp<P> warp = warp_along(quad, line, shares(quad, n / quad.samples), cells);
       warp.adds = n > 0;
+      warp.bytes_ahead = bytes_ahead;
       visit(warp);
     }
   }
@@ -84,11 +107,14 @@ class WarpForward {
   void write(const Sweep<P>& sweep, const typename Plan<P>::Box& box) {
     const PointBox<P> points = point_box<P>(problem_, box.number, box.place.level);
     const Rect used = rect_of(points.quad.used.rows, points.quad.used.columns);
+    const int64_t ahead = points.quad.samples > 0
+                              ? bytes_ahead(points.quad, problem_.levels[box.place.level].map)
+                              : 0;
     const auto write_rows = [&](int64_t, int64_t top, int64_t end) {
       const Rect all{top, end, 0, problem_.crops.side[kWidth]}, cells = intersection(all, used);
       finisher_.write_empty_around(box, all, cells);
       for (int64_t row = cells.top; row < cells.bottom; ++row)
-        write_row(box, points, static_cast<int>(row));
+        write_row(box, points, static_cast<int>(row), ahead);
     };
     for_each_in_part(/*items=*/1, problem_.crops.side[kHeight], sweep.part, sweep.parts,
                      write_rows);
@@ -96,7 +122,8 @@ class WarpForward {
 
  private:
   // Its used columns.
-  void write_row(const typename Plan<P>::Box& box, const PointBox<P>& points, int row) {
+  void write_row(const typename Plan<P>::Box& box, const PointBox<P>& points, int row,
+                 int64_t ahead) {
     const Span columns = points.quad.used.columns;
     const int64_t count = columns.end - columns.begin, pitch = count + kWarpBlock;
     P* const lines = lines_.get(problem_.crops.channels * pitch);
@@ -105,7 +132,7 @@ class WarpForward {
     const Array& map = problem_.levels[box.place.level].map;
     const Source source = View::of_entry(map, box.place.image).source();
     bool has_no_nan = true;
-    warps_.for_each(points.quad, row, [&](Warp<P> warp) {
+    warps_.for_each(points.quad, row, ahead, [&](Warp<P> warp) {
       warp.missing = missing;
       has_no_nan = toolkit_.map.warp(source, warp, lines, pitch);
     });

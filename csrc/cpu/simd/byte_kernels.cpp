@@ -6,8 +6,8 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
-constexpr ByteKernels kByteKernels = {
-    quantise,     blend_byte_rows, to_vectors, to_lines,       to_byte_lines, blend_columns, pick,
-    blend_picked, warp_bytes,      interleave, prefetch_bytes, store_bytes,   store_scaled};
+constexpr ByteKernels kByteKernels = {quantise,      blend_byte_rows, to_vectors,  to_lines,
+                                      to_byte_lines, blend_columns,   pick,        warp_bytes,
+                                      interleave,    prefetch_bytes,  store_bytes, store_scaled};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -94,8 +94,7 @@ inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const i
   const QuadLine<float>& line = *points.line;
   const int count = (points.count + 7) / 8 * 8;
   Squares squares;
-  squares.bytes_ahead =
-      points.down_ahead * plane.row_stride + points.across_ahead * plane.pixel_stride;
+  squares.bytes_ahead = points.bytes_ahead;
   const Span inside = points_inside(plane, points, count);
   if (line.is_affine()) {
     place_inside<true>(plane, line, points.shares, inside, squares);

@@ -86,13 +86,9 @@ struct Shorts {
   }
 
   // a + (a - b) * share / 2^15. A share is negative, since -2^15 fits and 2^15 would not.
-  static ROI_INLINE Shorts between(Shorts a, Shorts b, Shorts shares) {
-    return each([&](int i) {
-      return a.lane[i] + (((a.lane[i] - b.lane[i]) * shares.lane[i] + (1 << 14)) >> 15);
-    });
-  }
   static ROI_INLINE Shorts between(Shorts a, Shorts b, int16_t share) {
-    return between(a, b, each([=](int) { return share; }));
+    return each(
+        [&](int i) { return a.lane[i] + (((a.lane[i] - b.lane[i]) * share + (1 << 14)) >> 15); });
   }
 
   // Each lane holds two bytes: the whole levels of `first`, then of `second`.
@@ -118,23 +114,11 @@ struct Shorts {
   }
 };
 
-struct Bytes {
-  uint8_t lane[kBand];
-
-  static ROI_INLINE Bytes load(const uint8_t* from) {
-    Bytes bytes;
-    memcpy(bytes.lane, from, kBand);
-    return bytes;
-  }
-  // Lane i is from[order[i]]. It may read all of so many vectors.
-  template <int kVectors>
-  static ROI_INLINE Bytes picked(const uint8_t* from, Bytes order) {
-    for (uint8_t& each : order.lane) each = from[each];
-    return order;
-  }
-  ROI_INLINE void store(uint8_t* to) const { memcpy(to, lane, kBand); }
-  ROI_INLINE Shorts widened() const { return Shorts::load(lane); }
-};
+// to[i] = from[order[i]], for kBand bytes. It may read all of so many vectors.
+template <int kVectors>
+ROI_INLINE void pick_block(const uint8_t* from, const uint8_t* order, uint8_t* to) {
+  for (int i = 0; i < kBand; ++i) to[i] = from[order[i]];
+}
 
 // A weighted sum that will be divided by 2^bits, and rounded.
 class ShortSums {

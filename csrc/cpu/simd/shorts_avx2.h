@@ -33,11 +33,9 @@ struct Shorts {
 
   ROI_INLINE Shorts as_values() const { return {_mm256_slli_epi16(v, kLevelBits)}; }
 
-  static ROI_INLINE Shorts between(Shorts a, Shorts b, Shorts shares) {
-    return {_mm256_add_epi16(a.v, _mm256_mulhrs_epi16(_mm256_sub_epi16(a.v, b.v), shares.v))};
-  }
   static ROI_INLINE Shorts between(Shorts a, Shorts b, int16_t share) {
-    return between(a, b, Shorts{_mm256_set1_epi16(share)});
+    const __m256i step = _mm256_mulhrs_epi16(_mm256_sub_epi16(a.v, b.v), _mm256_set1_epi16(share));
+    return {_mm256_add_epi16(a.v, step)};
   }
 
   static ROI_INLINE Shorts paired_levels(Shorts first, Shorts second) {
@@ -90,24 +88,18 @@ struct Shorts {
   }
 };
 
-struct Bytes {
-  __m128i v;
-
-  static ROI_INLINE Bytes load(const uint8_t* from) { return {load_16_bytes(from)}; }
-  template <int kVectors>
-  static ROI_INLINE Bytes picked(const uint8_t* from, Bytes order) {
-    __m128i bytes = _mm_setzero_si128();
-    for (int first = 0; first < kVectors * kBand; first += kBand) {
-      // A place in another vector gets its high bit set, for which the shuffle gives 0.
-      const __m128i place = _mm_sub_epi8(order.v, _mm_set1_epi8(static_cast<char>(first)));
-      const __m128i own = _mm_adds_epu8(place, _mm_set1_epi8(0x70));
-      bytes = _mm_or_si128(bytes, _mm_shuffle_epi8(load_16_bytes(from + first), own));
-    }
-    return {bytes};
+template <int kVectors>
+ROI_INLINE void pick_block(const uint8_t* from, const uint8_t* order, uint8_t* to) {
+  __m128i bytes = _mm_setzero_si128();
+  for (int first = 0; first < kVectors * kBand; first += kBand) {
+    // A place in another vector gets its high bit set, for which the shuffle gives 0.
+    const __m128i place =
+        _mm_sub_epi8(load_16_bytes(order), _mm_set1_epi8(static_cast<char>(first)));
+    const __m128i own = _mm_adds_epu8(place, _mm_set1_epi8(0x70));
+    bytes = _mm_or_si128(bytes, _mm_shuffle_epi8(load_16_bytes(from + first), own));
   }
-  ROI_INLINE void store(uint8_t* to) const { store_16_bytes(to, v); }
-  ROI_INLINE Shorts widened() const { return {_mm256_cvtepu8_epi16(v)}; }
-};
+  store_16_bytes(to, bytes);
+}
 
 class ShortSums {
  public:

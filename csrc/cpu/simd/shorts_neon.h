@@ -26,12 +26,9 @@ struct Shorts {
     return {vshlq_n_s16(low, kLevelBits), vshlq_n_s16(high, kLevelBits)};
   }
 
-  static ROI_INLINE Shorts between(Shorts a, Shorts b, Shorts shares) {
-    return {vaddq_s16(a.low, vqrdmulhq_s16(vsubq_s16(a.low, b.low), shares.low)),
-            vaddq_s16(a.high, vqrdmulhq_s16(vsubq_s16(a.high, b.high), shares.high))};
-  }
   static ROI_INLINE Shorts between(Shorts a, Shorts b, int16_t share) {
-    return between(a, b, Shorts{vdupq_n_s16(share), vdupq_n_s16(share)});
+    return {vaddq_s16(a.low, vqrdmulhq_n_s16(vsubq_s16(a.low, b.low), share)),
+            vaddq_s16(a.high, vqrdmulhq_n_s16(vsubq_s16(a.high, b.high), share))};
   }
 
   static ROI_INLINE Shorts paired_levels(Shorts first, Shorts second) {
@@ -70,25 +67,15 @@ struct Shorts {
   }
 };
 
-struct Bytes {
-  uint8x16_t v;
-
-  static ROI_INLINE Bytes load(const uint8_t* from) { return {vld1q_u8(from)}; }
-  template <int kVectors>
-  static ROI_INLINE Bytes picked(const uint8_t* from, Bytes order) {
-    uint8x16_t bytes = vdupq_n_u8(0);
-    for (int first = 0; first < kVectors * kBand; first += kBand) {
-      const uint8x16_t place = vsubq_u8(order.v, vdupq_n_u8(static_cast<uint8_t>(first)));
-      bytes = vqtbx1q_u8(bytes, vld1q_u8(from + first), place);
-    }
-    return {bytes};
+template <int kVectors>
+ROI_INLINE void pick_block(const uint8_t* from, const uint8_t* order, uint8_t* to) {
+  uint8x16_t bytes = vdupq_n_u8(0);
+  for (int first = 0; first < kVectors * kBand; first += kBand) {
+    const uint8x16_t place = vsubq_u8(vld1q_u8(order), vdupq_n_u8(static_cast<uint8_t>(first)));
+    bytes = vqtbx1q_u8(bytes, vld1q_u8(from + first), place);
   }
-  ROI_INLINE void store(uint8_t* to) const { vst1q_u8(to, v); }
-  ROI_INLINE Shorts widened() const {
-    return {vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(v))),
-            vreinterpretq_s16_u16(vmovl_high_u8(v))};
-  }
-};
+  vst1q_u8(to, bytes);
+}
 
 class ShortSums {
  public:

@@ -41,6 +41,12 @@ struct Vec {
     for (int i = 0; i < kLanes; ++i) memcpy(words.bytes[i], from + offsets[i], 4);
     return words;
   }
+  // The same for four pixels that lie `stride` apart, at most 4. It may read 16 bytes at each
+  // place.
+  static ROI_INLINE void gather_four(const uint8_t* from, const int32_t* offsets, int stride,
+                                     Words* words) {
+    for (int i = 0; i < 4; ++i) words[i] = gather(from + i * stride, offsets);
+  }
   static ROI_INLINE Vec byte_of(const Words& words, int byte) {
     return each([&](int i) { return widen(words.bytes[i][byte]); });
   }

@@ -84,6 +84,27 @@ struct Vec<float> {
     };
     return _mm256_blend_epi32(four(0), four(4), 0xf0);
   }
+  static ROI_INLINE void gather_four(const uint8_t* from, const int32_t* offsets, int stride,
+                                     Words* words) {
+    const __m256i starts = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3),
+                                              _mm256_set1_epi32(stride * 0x01010101));
+    const __m256i order = _mm256_add_epi32(starts, _mm256_set1_epi32(0x03020100));
+    const auto at = [=](int i) ROI_INLINE_LAMBDA {
+      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + offsets[i]));
+    };
+    __m256i points[4];
+    for (int i = 0; i < 4; ++i)
+      points[i] = _mm256_shuffle_epi8(
+          _mm256_inserti128_si256(_mm256_castsi128_si256(at(i)), at(i + 4), 1), order);
+    const __m256i left[2] = {_mm256_unpacklo_epi32(points[0], points[1]),
+                             _mm256_unpacklo_epi32(points[2], points[3])};
+    const __m256i right[2] = {_mm256_unpackhi_epi32(points[0], points[1]),
+                              _mm256_unpackhi_epi32(points[2], points[3])};
+    words[0] = _mm256_unpacklo_epi64(left[0], left[1]);
+    words[1] = _mm256_unpackhi_epi64(left[0], left[1]);
+    words[2] = _mm256_unpacklo_epi64(right[0], right[1]);
+    words[3] = _mm256_unpackhi_epi64(right[0], right[1]);
+  }
   static ROI_INLINE Vec byte_of(Words words, int byte) {
     const __m256i first = _mm256_setr_epi32(-256, -252, -248, -244, -256, -252, -248, -244);
     const __m256i chosen = _mm256_add_epi32(first, _mm256_set1_epi32(byte));

@@ -60,6 +60,19 @@ struct Vec<float> {
     for (int i = 0; i < kLanes; ++i) memcpy(words + i, from + offsets[i], 4);
     return {{vld1q_u32(words), vld1q_u32(words + 4)}};
   }
+  static ROI_INLINE void gather_four(const uint8_t* from, const int32_t* offsets, int stride,
+                                     Words* words) {
+    const uint32_t nth[4] = {0, 1, 2, 3};
+    const uint8x16_t order = vreinterpretq_u8_u32(vmlaq_n_u32(
+        vdupq_n_u32(0x03020100), vld1q_u32(nth), static_cast<uint32_t>(stride) * 0x01010101u));
+    for (int half = 0; half < 2; ++half) {
+      float32x4_t points[4];
+      for (int i = 0; i < 4; ++i)
+        points[i] = vreinterpretq_f32_u8(vqtbl1q_u8(vld1q_u8(from + offsets[4 * half + i]), order));
+      transpose_quad(points);
+      for (int i = 0; i < 4; ++i) words[i].val[half] = vreinterpretq_u32_f32(points[i]);
+    }
+  }
   static ROI_INLINE Vec byte_of(const Words& words, int byte) {
     const auto pick = [=](uint32x4_t four) {
       return vcvtq_f32_u32(vandq_u32(vshlq_u32(four, vdupq_n_s32(-8 * byte)), vdupq_n_u32(255)));

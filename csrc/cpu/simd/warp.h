@@ -121,11 +121,16 @@ void warp_as(const Source& given, const Warp<P>& warp, P* lines, int64_t pitch) 
     if (warp.missing && !at.are_inside) {
       for (int i = 0; i < kWarpBlock; ++i) warp.missing[done + i] += at.missing[i];
     }
-    int in_words = std::is_same_v<T, uint8_t> && has_words;
+    int32_t furthest = 0;
     for (int i = 0; std::is_same_v<T, uint8_t> && i < kWarpBlock; ++i)
-      in_words &= at.offset[i] <= static_cast<int32_t>(last_word);
+      furthest = at.offset[i] > furthest ? at.offset[i] : furthest;
+    [[maybe_unused]] const bool in_words = has_words && furthest <= last_word;
+    [[maybe_unused]] const bool in_fours =
+        kTaps == 4 && source.column_stride <= 4 && furthest + 12 <= last_word;
     for (int i = 0; i < kWarpBlock && done + i < warp.count; i += kLanes) {
       const int32_t* const offset = at.offset + i;
+      prefetch(data + offset[0], warp.bytes_ahead);
+      prefetch(data + offset[kLanes / 2], warp.bytes_ahead);
       const auto tap = [&](int row, int column) {
         return data + row * source.row_stride + column * source.column_stride;
       };
@@ -136,9 +141,17 @@ void warp_as(const Source& given, const Warp<P>& warp, P* lines, int64_t pitch) 
       if constexpr (std::is_same_v<T, uint8_t>) {
         if (in_words) {
           typename V::Words words[kTaps][kTaps];
-          for (int n = 0; n < kTaps * kTaps; ++n)
-            words[n / kTaps][n % kTaps] =
-                V::gather(tap(n / kTaps, n % kTaps) - lowest_channel, offset);
+          for (int row = 0; row < kTaps; ++row) {
+            if constexpr (kTaps == 4) {
+              if (in_fours) {
+                V::gather_four(tap(row, 0) - lowest_channel, offset,
+                               static_cast<int>(source.column_stride), words[row]);
+                continue;
+              }
+            }
+            for (int column = 0; column < kTaps; ++column)
+              words[row][column] = V::gather(tap(row, column) - lowest_channel, offset);
+          }
           for (int channel = 0; channel < source.channels; ++channel) {
             const int byte = lowest_channel ? lowest_channel - channel : channel;
             write(channel, [&](int y, int x) { return V::byte_of(words[y][x], byte); });
@@ -170,7 +183,8 @@ bool warp(const Source& source, const Warp<P>& points, P* lines, int64_t pitch) 
 }
 
 template <class P>
-bool locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offsets) {
+bool locate(const Source& source, int element_size, const Warp<P>& warp,
+            int32_t* __restrict offsets) {
   const QuadLine<P> line = *warp.line;
   const P height = static_cast<P>(warp.map_height), width = static_cast<P>(warp.map_width);
   const int32_t row_stride = static_cast<int32_t>(source.row_stride);
@@ -185,6 +199,8 @@ bool locate(const Source& source, const Warp<P>& warp, int32_t* __restrict offse
       line.template position</*kIsAffine=*/true>(shares[i], y, x);
       offsets[i] = static_cast<int32_t>(y) * row_stride + static_cast<int32_t>(x) * column_stride;
     }
+    for (int i = 0; i < count; i += kLanes)
+      prefetch(source.data, int64_t{offsets[i]} * element_size + warp.bytes_ahead);
     return true;
   }
   for (int i = 0; i < count; ++i) {
