@@ -1,19 +1,26 @@
-"""The photo ops and `paste_masks` in onnxruntime, beside our own kernels, at one thread."""
+"""Exported ops in onnxruntime, beside our own kernels, at one thread."""
 
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
+import torchvision
 from torch import Tensor
 
+import roi_align
 import roi_ops
 
 from . import markdown, measure
+from .photos import turn_about
 from .reports import check, remaining
 from .workloads import random_rois
 
 Op = Callable[[Tensor, Tensor], Tensor]
+POSE = 256, 192
+NOISE = 1e-3  # the nodes round a position by up to 2e-4 px, and neighbouring pixels differ much
 
 
 class _Model(torch.nn.Module):
@@ -25,27 +32,86 @@ class _Model(torch.nn.Module):
         return self.op(x, boxes)
 
 
-def _row(name: str, op: Op, x: Tensor, boxes: Tensor, options: Namespace) -> None:
+def _exported(op: Op, x: Tensor, boxes: Tensor) -> tuple[Callable[[], Tensor], float]:
+    """Its run in onnxruntime, and the seconds that exporting took."""
     import onnxruntime  # which the other tables can do without
 
+    start = time.perf_counter()
     program = torch.onnx.export(_Model(op).eval(), (x, boxes), dynamo=True, verbose=False)
+    seconds = time.perf_counter() - start
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString(), settings)
     feed = {"x": x.numpy(), "boxes": boxes.numpy()}
-    tasks = {"eager": partial(op, x, boxes), "onnx": partial(session.run, None, feed)}
-    megabytes = measure.peak_bytes(tasks["onnx"]) / 1e6  # the first run, which sizes its arena
-    exported = torch.from_numpy(tasks["onnx"]()[0])
-    check(name, [exported.float()], [tasks["eager"]().float()], allowed=1e-5)
+    return lambda: torch.from_numpy(session.run(None, feed)[0]), seconds
+
+
+class Row(NamedTuple):
+    name: str
+    op: Op
+    x: Tensor
+    boxes: Tensor
+    bare_node: tuple[Op, Tensor] | None = None  # of the same size, with its own boxes
+    allowed: float = 1e-5  # of the largest value
+
+
+def _print(row: Row, options: Namespace) -> None:
+    run, seconds = _exported(row.op, row.x, row.boxes)
+    tasks = {"eager": partial(row.op, row.x, row.boxes), "onnx": run}
+    megabytes = measure.peak_bytes(run) / 1e6  # the first run, which sizes its arena
+    check(row.name, [run().float()], [tasks["eager"]().float()], allowed=row.allowed)
+    if row.bare_node:
+        tasks["node"], _ = _exported(row.bare_node[0], row.x, row.bare_node[1])
     ms = measure.median_ms(tasks, options.rounds, "cpu")
-    ratio = markdown.ratio(ms["onnx"], ms["eager"])
-    markdown.row(name, ms["eager"], ms["onnx"], ratio, round(megabytes))
+    over_node = markdown.ratio(ms["onnx"], ms["node"]) if row.bare_node else ""
+    markdown.row(row.name, ms["eager"], ms["onnx"], over_node, round(megabytes), round(seconds))
+
+
+def _crop() -> Row:
+    rois, crop = random_rois(32, (64, 200), 32, (255, 255)), roi_align.CropAndResize(128, 128)
+    return Row(
+        "`CropAndResize(128, 128)` on 32x1x256x256",
+        lambda x, rois: crop(x, rois[:, [2, 1, 4, 3]] / 255, rois[:, 0].int()),
+        torch.rand(32, 1, 256, 256),
+        rois,
+        bare_node=(torchvision.ops.RoIAlign(128, 1.0, 1, aligned=True), rois),
+        allowed=NOISE,
+    )
+
+
+def _by_grid_sample(x: Tensor, thetas: Tensor) -> Tensor:
+    grid = torch.nn.functional.affine_grid(thetas, [len(thetas), 3, *POSE], align_corners=False)
+    return torch.nn.functional.grid_sample(
+        x[None].float(), grid.view(1, -1, POSE[1], 2), align_corners=False
+    )
+
+
+def _poses(frame: Tensor) -> list[Row]:
+    boxes = random_rois(32, (100, 900), 1, frame.shape[1:])[:, 1:]
+    upright = roi_ops.affine_from_boxes(boxes, POSE).double()
+    turn = torch.from_numpy(turn_about(POSE[1] / 2, POSE[0] / 2, degrees=20))
+    matrices = (turn @ torch.cat([upright, upright.new_tensor([[[0, 0, 1]]] * 32)], 1)).float()
+    corners = torch.tensor([[0, 0], [1, 0], [1, 1], [0, 1]]) * torch.tensor(POSE[::-1]) - 0.5
+    quads = (corners - matrices[:, None, :, 2]) @ matrices[:, :, :2].inverse().mT + 0.5
+    first, right, _, below = (quads * 2 / torch.tensor(frame.shape[:0:-1]) - 1).unbind(1)
+    bare_node = _by_grid_sample, torch.stack([right - first, below - first, right + below], 2) / 2
+    return [
+        Row(
+            f"`{op.__name__}`, 32 pose crops",
+            partial(op, output_size=POSE),
+            frame,
+            given,
+            bare_node,
+            NOISE,
+        )
+        for op, given in ((roi_ops.crop_affine, matrices), (roi_ops.crop_quads, quads))
+    ]
 
 
 def exported(options: Namespace) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    markdown.header("Exported", "eager ms", "onnxruntime ms", "times as long", "MB")
+    markdown.header("Exported", "eager ms", "onnxruntime ms", "over a bare node", "MB", "export s")
     resize = partial(roi_ops.resized_crop, output_size=224)
     frame, square = (
         torch.randint(256, (3, *sides), dtype=torch.uint8) for sides in ((1080, 1920), (2000, 2000))
@@ -76,5 +142,6 @@ def exported(options: Namespace) -> None:
             boxes(20, (32, 400)),
         ),
     ]
-    for row in remaining(rows, options):
-        _row(*row, options)
+    _exported(torch.add, whole, whole)  # the first export also imports the exporter
+    for row in remaining([_crop(), *_poses(frame), *(Row(*each) for each in rows)], options):
+        _print(row, options)

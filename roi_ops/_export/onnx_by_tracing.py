@@ -1,5 +1,6 @@
 """What torch.onnx.export(dynamo=False) needs beyond onnx.py. That exporter runs torch.jit.trace."""
 
+import sys
 from typing import Any
 
 import torch
@@ -14,6 +15,12 @@ from .._core.watchers import outside_the_trace
 _LEAST_OPSET, _LEAST_FOR_ALIGNED = 11, 16
 
 
+def opset() -> int:
+    """That of the running export. torch keeps it under a private name; without it, the least."""
+    settings = sys.modules.get("torch.onnx._internal.torchscript_exporter._globals")
+    return getattr(getattr(settings, "GLOBALS", None), "export_onnx_opset_version", _LEAST_OPSET)
+
+
 def _require(graph: Any, opset: int, what: str) -> None:
     if graph.opset < opset:
         raise ValueError(
@@ -23,7 +30,7 @@ def _require(graph: Any, opset: int, what: str) -> None:
 
 
 class _OpsetCheck(torch.autograd.Function):
-    """The opset is known only once the trace is translated."""
+    """Raises once the trace is translated, when the graph tells its opset."""
 
     @staticmethod
     def forward(ctx: Any, boxes: Tensor, name: str) -> Tensor:

@@ -123,10 +123,12 @@ class Axis:
 class Crop(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         last = self.length - 1
-        position = (a + b) * 0.5 * last
+        position = self.start = (a + b) * 0.5 * last
+        self.step = torch.zeros_like(a)
         if self.cells > 1:
             step, end = _divide((b - a) * last, self.cells - 1), b * last
-            position = a * last + step * self.cell
+            self.start, self.step = a * last, step
+            position = self.start + step * self.cell
             beyond = ((step > 0) & (position > end)) | ((step < 0) & (position < end))
             position = torch.where(beyond, end, position)
         # A sample that only rounding has carried off the map lies on its edge.

@@ -57,11 +57,11 @@ class Filtered(Axis):
         if self.kind == Interpolation.NEAREST:
             return self.pixel, self.pixel + 1
         if self.kind == Interpolation.AREA:  # however narrow the cell is, it has a pixel
-            first = clamped((self.centre - self.width * 0.5).floor(), self.low, self.high - 1)
-            return first, clamped((self.centre + self.width * 0.5).ceil(), first + 1, self.high)
+            first = (self.centre - self.width * 0.5).floor().clamp(self.low, self.high - 1)
+            return first, (self.centre + self.width * 0.5).ceil().clamp(first + 1, self.high)
         reach = radius_of(self.kind) * self.width
-        first = clamped((self.centre - reach - 0.5).ceil(), self.low, self.high)
-        return first, clamped((self.centre + reach - 0.5).ceil(), self.low, self.high)
+        first = (self.centre - reach - 0.5).ceil().clamp(self.low, self.high)
+        return first, (self.centre + reach - 0.5).ceil().clamp(self.low, self.high)
 
     @functools.cached_property
     def _run(self) -> Run:
@@ -69,7 +69,7 @@ class Filtered(Axis):
         least, length = float(self.options.border), first.new_full((), self.length)
         first = clamped(first, 0.0, length - least)
         count = clamped(end, first + least, length) - first
-        return Run(first, torch.where(self.has_samples, count, 0.0))
+        return Run(first, count * self.has_samples)
 
     def run(self) -> Run:
         return self._run

@@ -40,7 +40,7 @@ def filter_sum(kind: int, centre: Tensor, width: Tensor, low: Tensor, high: Tens
         each[..., None] for each in (centre, width, spacing, low, high)
     )
     knots = torch.arange(-radius, radius + 1, device=centre.device).to(centre.dtype)
-    ends = clamped((centre + knots * width - 0.5).ceil(), low, high)
+    ends = (centre + knots * width - 0.5).ceil().clamp(low, high)
     first, count = ends[..., :-1], ends[..., 1:] - ends[..., :-1]
     x = ((first + count * 0.5) - centre).abs() * spacing
     mean = filter_weight(kind, x, SOFT_CUBIC)

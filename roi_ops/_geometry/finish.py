@@ -22,7 +22,7 @@ def of_one_image(call: Call, number: int, members: Tensor) -> Call:
     coordinates, indices, _ = call.boxes.apart()
     is_reversed = number in call.options.reversed_images
     options = call.options.but(is_image_list=False, reversed_images=(0,) if is_reversed else ())
-    boxes = Boxes(coordinates[members], indices[members].clamp(max=0))
+    boxes = Boxes(coordinates[members], -(indices[members] < 0).long())
     return Call(call.operands[number : number + 1], boxes, options, call.this_pass)
 
 

@@ -50,8 +50,9 @@ def taps_per_sample(options: Options) -> int:
 
 def along(values: Tensor, dim: int, rank: int) -> Tensor:
     """[boxes or 1, n] with its second dimension moved to `dim`, among dimensions of 1."""
-    before, after = [None] * (dim - 1), [None] * (rank - 1 - dim)
-    return values[(slice(None), *before, slice(None), *after)]
+    return values.reshape(
+        values.shape[0], *[1] * (dim - 1), values.shape[1], *[1] * (rank - 1 - dim)
+    )
 
 
 class Lattice:

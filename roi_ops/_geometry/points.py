@@ -182,7 +182,8 @@ class QuadLattice(Lattice):
             return (cell + within) / number.new_full((), self.options.size[axis])
         return ((cell - used.first) + within) / used.number
 
-    def _copies(self) -> Tensor:
+    @functools.cached_property
+    def copies(self) -> Tensor:
         """Such a quad's positions are rounded, so that no neighbour gets any weight."""
         if self.options.sampling_ratio > 1 or self.options.interpolation == Interpolation.NEAREST:
             return torch.zeros_like(self.convex)
@@ -203,7 +204,7 @@ class QuadLattice(Lattice):
             right=_between(top_right, bottom_right, down),
             along=self._share(1, part[1]),
             origin=self.origin,
-            copies=self._copies(),
+            copies=self.copies,
             weights=[
                 weight
                 if axis.used is None

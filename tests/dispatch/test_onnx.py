@@ -62,11 +62,27 @@ def run(model, *inputs):
     return torch.from_numpy(session.run(None, feed)[0])
 
 
+CROPS = (
+    "crop",
+    "legacy_crop",
+    "legacy_align",
+    "legacy_align_corners",
+    "function",
+    "int16_map",
+    "bytes",
+)
+ON_GRIDS = "align_max", "precise", "rotated", "rotated_ratio_2", "deform", "affine"
+
+
 def check_standard_operators_and_any_box_count(program, model):
     onnx.checker.check_model(model)
     assert {node.domain for node in model.graph.node} == {""}
     aligns = sum(node.op_type == "RoiAlign" for node in model.graph.node)
     single = ("align", "align_ratio_2", "unaligned", "box_list", "scale_per_axis", "crop_masks")
+    if model.opset_import[0].version >= 16:
+        single += CROPS
+        has_grids = any(node.op_type == "GridSample" for node in model.graph.node)
+        assert has_grids == (program.name in ON_GRIDS or program.name.startswith("quad"))
     assert aligns == {**dict.fromkeys(single, 1), "multiscale": 2, "pyramid_module": 2}.get(
         program.name, 0
     )
@@ -178,10 +194,12 @@ def test_a_value_on_the_threshold_counts_as_set(export):
 
 
 @by_tracing
-@some_programs("pool", "align_max", "resized", "resized_3d", "paste", "paste_values")
+@some_programs(
+    "crop", "quad", "rotated", "pool", "align_max", "resized", "resized_3d", "paste", "paste_values"
+)
 def test_a_pixel_that_is_not_finite_reaches_only_its_own_cells(program):
     model, (x, boxes, indices) = export_by_tracing(program), program.inputs(count=12)
-    x[0, 0, ..., 4, 5], x[1, 0, ..., 2, 3] = torch.nan, torch.inf
+    x[0, 0, ..., 4:6, 5], x[1, 0, ..., 2, 3] = torch.nan, torch.inf
     expected = program(x, boxes, indices)
     assert program.name == "paste" or 0 < expected.isnan().sum() < expected.numel() / 2
     assert_matches(run(model, x, boxes, indices), expected)
@@ -273,6 +291,27 @@ def test_pasted_logits_end_at_their_box():
     )
     pasted = exported_result(lambda *given: roi_ops.paste_masks(*given, 20, 0.0), logits, boxes)
     assert pasted.sum((1, 2)).tolist() == [0, 100]
+
+
+@by_tracing
+@pytest.mark.parametrize("name", ["crop", "quad", "quad_cubic", "rotated_ratio_2"])
+def test_the_nodes_with_uneven_batches_and_huge_boxes(name):
+    op = BY_NAME[name]
+    x, boxes, _ = op.inputs(count=11)
+    x, indices = torch.cat([x, x + 1, x + 2]), torch.tensor([4, 4, 0, 4, 4, 4, -1, 4, 5, 4, 4])
+    corners = torch.tensor([[0.0, 0, 1e6, 1e6], [-1e30, -1e30, 1e30, 1e30]])
+    boxes[:2] = op.boxes_from(corners, x.shape)
+    crops = exported_result(lambda x, boxes: op(x, boxes, indices), x, boxes)
+    assert crops.isfinite().all()
+    assert_matches(crops[2 * (name != "crop") :], op(x, boxes, indices)[2 * (name != "crop") :])
+
+
+@by_tracing
+def test_whole_pixels_of_bytes_are_copied_exactly():
+    image = torch.randint(256, (1, 20, 1500), dtype=torch.uint8)
+    shift = torch.tensor([[[1.0, 0, -1203], [0, 1, -2]]])
+    crops = exported_result(roi_ops.CropAffine((9, 70)), image, shift)
+    assert torch.equal(crops[0], image[:, 2:11, 1203:1273].float())
 
 
 @by_tracing
