@@ -21,7 +21,7 @@ def run_table(name: str, memory: str, options: argparse.Namespace) -> bool:
     context = multiprocessing.get_context("spawn")
     options.rows_begun, passed = context.Value("i", 0), True
     # The allocator and the back end are chosen when a process starts.
-    backend = {"ROI_OPS_BACKEND": "portable"} if name == "portable" else {}
+    backend = {"ROI_OPS_BACKEND": "portable"} if name.startswith("portable") else {}
     while True:
         before = options.rows_begun.value
         with mock.patch.dict(os.environ, MEMORY[memory] | backend):

@@ -63,28 +63,76 @@ def half_masks(share: float) -> Case:
     return masks, lambda x: roi_ops.crop_masks(x, [[100, 100, 700, 700]], [0], 28)
 
 
+def huge_rotated(share: float) -> Case:
+    n = _side(2048, share, 2)
+    box = [[0, n / 2, n / 2, 3e6, 3e6, 30]]
+    return torch.ones(1, 8, n, n), lambda x: roi_ops.roi_align_rotated(x, box, 7)
+
+
+def rotated_on_one_row(share: float) -> Case:
+    n = _side(2**20, share, 1)
+    box = [[0, n / 2, 0.5, 2**20, 2**20, 30]]
+    return torch.ones(1, 8, 1, n), lambda x: roi_ops.roi_align_rotated(x, box, 7)
+
+
+def many_samples(share: float) -> Case:
+    box, ratio = [[0, 0, 0, 0, 4, 4, 4]], _side(101, share, 3)
+    return torch.ones(1, 1, 4, 4, 4), lambda x: roi_ops.roi_align_3d(
+        x, box, 2, 1, ratio, mode="max"
+    )
+
+
+def phone_photo(share: float) -> Case:
+    height, width = _side(3000, share, 2), _side(4000, share, 2)
+    box = [[0, 0, 0, width, height]]
+    return torch.ones(1, 3, height, width), lambda x: roi_ops.resized_crop(
+        x, box, 224, interpolation="bicubic"
+    )
+
+
+def cubic_volume(share: float) -> Case:
+    n = _side(320, share, 3)
+    box = [[0, 0, 0, 0, n, n, n]]
+    return torch.ones(1, 1, n, n, n), lambda x: roi_ops.resized_crop_3d(
+        x, box, 64, interpolation="bicubic"
+    )
+
+
+def far_border(share: float) -> Case:
+    n = _side(1000, share, 3)
+    box = [[0, -n, -n, -n, n, n, n]]
+    return torch.ones(1, 1, 32, 32, 32), lambda x: roi_ops.resized_crop_3d(
+        x, box, 32, padding="border"
+    )
+
+
 def _measure(name: str, x: Tensor, call: Call, options: Namespace) -> dict[str, float]:
     crops = call(x)
-    check(name, [crops], [torch.ones_like(crops)], allowed=2e-5)
+    if name not in ("huge_rotated", "rotated_on_one_row"):  # which lie mostly beside the map
+        check(name, [crops], [torch.ones_like(crops)], allowed=2e-5)
     tasks = {"forward": lambda: call(x), "backward": backward_task(call, [x], crops)}
     gradient = torch.ones_like(x)
     ms = measure.median_ms({**tasks, "write": gradient.zero_}, options.rounds, options.device)
     return ms | {"MB": int(extra_megabytes(tasks["forward"], [crops], options.device))}
 
 
+# These are measured on both back ends.
+RESIZES_AND_SAMPLES = [phone_photo, cubic_volume, far_border, many_samples]
+
+
 def growth(options: Namespace) -> None:
+    rotated_boxes = [rotated, huge_rotated, rotated_on_one_row]
+    others = [volume_max, pool, one_row, thin_volume, quad, ps_boxes, half_masks]
+    _print([*rotated_boxes, *others, *RESIZES_AND_SAMPLES], options)
+
+
+def portable_growth(options: Namespace) -> None:
+    _print(RESIZES_AND_SAMPLES, options)
+
+
+def _print(cases: list[Callable[[float], Case]], options: Namespace) -> None:
     titles = "forward ms", "growth", "backward ms", "growth", "over forward", "extra MB"
     markdown.header("Large call", *titles)
-    cases: list[Callable[[float], Case]] = [
-        rotated,
-        volume_max,
-        pool,
-        one_row,
-        thin_volume,
-        quad,
-        ps_boxes,
-        half_masks,
-    ]
     for case in remaining(cases, options):
         with torch.device(options.device):
             inputs = case(0.1), case(1)

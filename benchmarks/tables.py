@@ -9,7 +9,7 @@ from . import measure, reports
 from .calls import aside, batch, calls
 from .everyday import everyday
 from .exported import exported
-from .growth import growth
+from .growth import growth, portable_growth
 from .models import models
 from .photos import photos
 from .portable import portable
@@ -32,6 +32,7 @@ TABLES = {
         aside,
         batch,
         portable,
+        portable_growth,
         exported,
     )
 }

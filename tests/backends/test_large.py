@@ -126,3 +126,22 @@ def test_crops_that_outgrow_the_caches(cpu_kernels, dtype):
     expected = functional.interpolate(x.double(), 16, mode="bilinear", align_corners=True)
     assert_matches(crops[:1], expected)
     assert torch.equal(crops, crops[:1].expand_as(crops))
+
+
+@pytest.mark.backends("cpu", "cuda-on-host")
+@pytest.mark.parametrize("centre", [20.0, -4e5])
+def test_the_gradient_of_a_huge_rotated_box_is_the_transpose(backend, centre):
+    """Many windows of the gradient each search for their own samples."""
+    torch.set_num_threads(2)
+    x = torch.rand(1, 8, 90, 40, device=backend.device, requires_grad=True)
+    crops = roi_ops.roi_align_rotated(x, [[0, centre, 45, 3e6, 3e6, 30]], 3) * 1e12
+    (gradient,) = torch.autograd.grad(crops.sum(), x)
+    assert crops.sum().item() == pytest.approx(8 * 91 * 41 / 2, rel=0.05)  # the map's area, halved
+    assert (gradient * x).sum().item() == pytest.approx(crops.sum().item(), rel=1e-5)
+
+
+def test_a_maximum_has_a_limit_on_its_samples():
+    volume, box = torch.ones(1, 1, 2, 2, 2), [[0, 0, 0, 0, 2, 2, 2]]
+    with pytest.raises(ValueError, match=r"sampling_ratio is 102, .* 2\^20 samples"):
+        roi_ops.roi_align_3d(volume, box, 1, sampling_ratio=102, mode="max")
+    assert roi_ops.roi_align_3d(volume, box, 1, sampling_ratio=101, mode="max") == pytest.approx(1)

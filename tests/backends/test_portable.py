@@ -70,6 +70,21 @@ def test_each_path(op, path, monkeypatch):
     assert {each.__name__ for each in taken} == {"Table" if by_points and path == "Lines" else path}
 
 
+@some_ops(
+    "align", "align_3d", "precise", "resized", "resized_cubic", "resized_3d", "resized_fitted"
+)
+def test_a_map_beyond_the_budget_goes_by_lines_in_windows(op, monkeypatch):
+    monkeypatch.setattr(bags, "BUDGET", 1500)
+    monkeypatch.setattr(costs, "WAITING_PIECE", 0)
+    ways, prepare = set(), paths.Path.__init__
+    monkeypatch.setattr(
+        paths.Path, "__init__", lambda *args: (ways.add(args[1].way), prepare(*args))[1]
+    )
+    inputs = op.inputs(2, 4, sides=(13, 14, 15) if op.dims == 3 else (60, 70))
+    assert_matches_reference(op, *inputs, (5, 6, 7)[-op.dims :])
+    assert costs.Way.LINES_IN_WINDOWS in ways
+
+
 @every_op
 def test_every_pass_in_pieces(op, small_budget):
     assert_matches_reference(op, *in_five_images(op, 4, count=3))
@@ -199,7 +214,7 @@ def test_a_call_in_many_pieces_takes_few_ops(name):
 def test_pieces_that_share_their_taps(op, path, monkeypatch):
     made, share = [], plan.shared
     monkeypatch.setattr(plan, "shared", lambda *args: (made.append(args), share(*args))[1])
-    monkeypatch.setattr(plan, "_choose_path", lambda load, group, *rest: (False, 40))
+    monkeypatch.setattr(plan, "_choose_way", lambda load, group, *rest: (False, 40))
     x, _, indices = op.inputs(2, count=7)
     low, sides = (
         1 + torch.rand(7, op.dims),
@@ -315,3 +330,12 @@ def test_paste_works_only_near_each_box():
     assert pasted.sum((1, 2)).tolist() == [32 * 32] * 10
     (compared,) = [e.input_shapes[0] for e in profile.events() if e.name == "aten::ge"]
     assert math.prod(compared) <= 10 * 34 * 34
+
+
+def test_a_far_border_costs_no_more_than_the_volume(monkeypatch):
+    box, ones = [[-1000] * 3 + [1000] * 3], torch.ones(1, 32, 32, 32)
+    crops, taps = count_taps(
+        lambda x: roi_ops.resized_crop_3d(x, box, 32, padding="border"), ones, monkeypatch
+    )
+    assert taps < ones.numel()
+    assert_matches(crops[0], ones)

@@ -18,6 +18,7 @@ from ..._core.tensors import indexable
 from ..._geometry.taps import Taps, pixels_first, product
 from . import bags
 from .bags import Matrix, add_at_offsets, count_up, new_table
+from .costs import Way
 from .pieces import Piece
 
 
@@ -99,7 +100,8 @@ class Path:
         self._kept = piece.kept_tables
         if self._kept is not None:
             self._kept.use(layout=(type(self), piece.span.start, piece.span.stop, step))
-        if math.prod(piece.pixel_shape) * channels > bags.KEPT_BUDGET:
+        is_large = math.prod(piece.pixel_shape) * channels > bags.KEPT_BUDGET
+        if is_large or piece.way == Way.LINES_IN_WINDOWS:
             self._kept = None
 
     def _map_table(self, channels: slice, make: Callable[[], Tensor]) -> Tensor:
@@ -186,51 +188,76 @@ class Gathered(Path):
         add_at_offsets(gradient, offsets, sums)
 
 
-class Lines(Path):
-    """For few channels, whose short rows would make slow bags. It takes two steps.
+def _windows_of(taps: Sequence[Taps]) -> list[slice]:
+    """The pixels of each axis that have weight. This waits for the device."""
+    ends = []
+    for pixel, weight in taps:
+        last = torch.where(weight != 0, pixel, 0).amax()
+        ends += [torch.where(weight != 0, pixel, last).amin(), last + 1]
+    numbers = torch.stack(ends).tolist()
+    return [slice(*pair) for pair in zip(numbers[::2], numbers[1::2])]
 
-    First the table has a row for each row of the map, and `down` blends those into a line for each
-    row of cells. Then it has a row for each column of a box's lines, which `across` blends.
+
+class Lines(Path):
+    """For few channels, whose short rows would make slow bags, and for cells with many taps.
+
+    It takes a step for each axis. First the table has a row for each row of the map, or each slice
+    of a volume, and a matrix blends those. Then the next axis changes places with the blended one,
+    and the table has a row for each of its pixels in each box.
     """
 
     def _prepare(self, leading: Sequence[Tensor], taps: Sequence[Taps], row_dims: int) -> int:
-        *map_rows, self.map_width = self.piece.pixel_shape
-        self.boxes, *self.cell_rows, self.cell_columns = self.shape
-        self.lines = math.prod(self.cell_rows)  # of a box
-        *row_taps, column_taps = taps
-        self.down = _combine(leading, row_taps, row_dims).matrix(map_rows)
+        images, *self.sides = self.piece.pixel_shape
+        self.boxes, *self.cells = self.shape
+        self.windows = [slice(None)] * len(taps)
+        if self.piece.way == Way.LINES_IN_WINDOWS:
+            self.windows = _windows_of(taps)
+            self.sides = [each.stop - each.start for each in self.windows]
+            taps = [Taps(pixel - w.start, weight) for (pixel, weight), w in zip(taps, self.windows)]
         box_numbers = count_up(self.boxes, leading[0]).view(leading[0].shape)
-        across = _combine([box_numbers], [column_taps], row_dims)
-        self.across = across.matrix((self.boxes, self.map_width))
-        going_down = max(self.down.width, self.down.bag_count) * self.map_width
-        going_across = max(self.across.width, self.across.bag_count) * self.lines
-        return max(going_down, going_across)
+        self.matrices, size = [], 0
+        for axis, each in enumerate(taps):
+            entries = _combine([box_numbers] if axis else leading, [each], row_dims)
+            matrix = entries.matrix((self.boxes if axis else images, self.sides[axis]))
+            line = math.prod([*self.cells[:axis], *self.sides[axis + 1 :]])
+            size = max(size, max(matrix.width, matrix.bag_count) * line)
+            self.matrices.append(matrix)
+        # Values are [boxes, *sides but the last, channels, the last] at first, and [boxes, *cells,
+        # channels] once permuted by `order` in the end.
+        self.swapped = (3,) if len(taps) == 2 else (2, 4)
+        self.order = (0, 3, 1, 2) if len(taps) == 2 else (0, 2, 4, 1, 3)
+        return size
+
+    def _rows(self, feature_map: Tensor, channels: slice) -> Tensor:
+        return self._view(feature_map, channels)[(slice(None), *self.windows)].transpose(-1, -2)
 
     def _table_of_lines(self, values: Tensor) -> Tensor:
-        """From [boxes, n, ...]: a row for each of the n of each box."""
+        """From [boxes or images, n, ...]: a row for each of the n of each."""
         return new_table(values, row_dims=2, dtype=self.dtype)
 
     def forward(self, feature_map: Tensor, channels: slice) -> Tensor:
-        rows = self._view(feature_map, channels).transpose(-1, -2)  # [*rows, channels, x]
-        make = functools.partial(new_table, rows, row_dims=rows.dim() - 2, dtype=self.dtype)
-        lines = self.down.times(self._map_table(channels, make))
-        lines = lines.view(self.boxes, self.lines, -1, self.map_width)
-        columns = lines.transpose(1, 3)  # [boxes, x, channels, lines]
-        cells = self.across.times(self._table_of_lines(columns))
-        cells = cells.view(self.boxes, self.cell_columns, -1, *self.cell_rows)
-        return cells.movedim((1, 2), (-2, -1))
+        rows, (first, *others) = self._rows(feature_map, channels), self.matrices
+        values = first.times(self._map_table(channels, lambda: self._table_of_lines(rows)))
+        values = values.view(self.boxes, -1, *rows.shape[2:])
+        for matrix, dim in zip(others, self.swapped):
+            lines = values.transpose(1, dim)
+            values = matrix.times(self._table_of_lines(lines)).view(
+                self.boxes, -1, *lines.shape[2:]
+            )
+        return values.permute(self.order)
 
     def spread(self, gradient: Tensor, channels: slice, values: Tensor) -> None:
-        cells = values.movedim((-2, -1), (1, 2))  # [boxes, cell columns, channels, *cell rows]
-        columns = self.across.transposed.sum(self._table_of_lines(cells))
-        columns = columns.view(self.boxes, self.map_width, -1, self.lines)
-        lines = columns.transpose(1, 3)  # [boxes, lines, channels, x]
-        rows = self._view(gradient, channels).transpose(-1, -2)
-        rows += self.down.transposed.sum(self._table_of_lines(lines)).view(rows.shape)
+        values = values.movedim(tuple(range(values.dim())), self.order)
+        first, *others = self.matrices
+        for matrix, dim in zip(reversed(others), reversed(self.swapped)):
+            lines = matrix.transposed.sum(self._table_of_lines(values))
+            values = lines.view(self.boxes, -1, *values.shape[2:]).transpose(1, dim)
+        rows = self._rows(gradient, channels)
+        rows += first.transposed.sum(self._table_of_lines(values)).view(rows.shape)
 
 
 def path_for(piece: Piece, taps: Sequence[Taps]) -> Path:
-    if piece.by_lines:
+    if piece.way != Way.POINTS:
         return Lines(piece, taps)
     load, images = piece.load, piece.pixel_shape[0]
     samples = [each.stop - each.start for each in piece.parts[0]]

@@ -16,7 +16,7 @@ from ..._geometry.axes import Samples
 from ..._geometry.lattice import Lattice, along
 from ..._geometry.points import lattice_type
 from ..._geometry.taps import Taps
-from .costs import Load
+from .costs import Load, Way
 from .sharing import KeptTables, SharedLattice
 
 # Some channels, and one or more results for them: [boxes, *cells, channels].
@@ -42,7 +42,7 @@ class Piece:
 
     level: int
     load: Load
-    by_lines: bool
+    way: Way
     span: slice  # of the batch; it holds the image of every box
     rows: Tensor  # for each box: its number, its image, and its first cell on each axis
     numbers: slice | Tensor  # of the boxes

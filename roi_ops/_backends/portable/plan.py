@@ -16,7 +16,7 @@ from ..._geometry.boxes import place
 from ..._geometry.lattice import taps_per_sample
 from ..._geometry.points import lattice_type
 from . import bags
-from .costs import Load
+from .costs import Load, Way
 from .pieces import Piece, split
 from .sharing import KeptTables, SharedLattice, shared
 from .survey import Integers, Survey, survey
@@ -39,7 +39,7 @@ class _Cut(NamedTuple):
     """What the host decides of a piece."""
 
     group: _Group
-    by_lines: bool
+    way: Way
     members: slice  # of the group's
     first_row: int  # of those, among all of the level
     cells: list[slice]
@@ -96,13 +96,16 @@ def _groups(found: Survey, loads: Sequence[Load]) -> Iterator[_Group]:
             yield _Group(level, in_order, extent.tolist())
 
 
-def _choose_path(load: Load, group: _Group, images: int, tap_size: int) -> tuple[bool, int]:
-    """Whether the group goes by lines, and how many samples a piece of it may have."""
-    boxes, extent = len(group.members), group.extent
-    if load.lines_cost(boxes, images, extent) < load.points_cost(boxes, images, extent):
-        boxes_at_once = bags.BUDGET // (load.lines_size(extent) * load.channels) or 1
-        return True, boxes_at_once * math.prod(extent)
-    return False, bags.BUDGET // (tap_size * load.taps_of_a_sample)
+def _choose_way(load: Load, group: _Group, images: int, tap_size: int) -> tuple[Way, int]:
+    """And how many samples a piece of the group may have on that way."""
+    _, way = load.cheapest(len(group.members), images, group.extent)
+    if way == Way.POINTS:
+        return way, bags.BUDGET // (tap_size * load.taps_of_a_sample)
+    part = load.part_that_fits(group.extent, way)
+    assert part is not None
+    takes_several_boxes = way == Way.LINES and part == group.extent
+    boxes_at_once = bags.BUDGET // (load.lines_size(part, way) * load.channels) or 1
+    return way, math.prod(part) * (boxes_at_once if takes_several_boxes else 1)
 
 
 def _as_index(numbers: Integers, on_device: Tensor) -> slice | Tensor:
@@ -177,11 +180,11 @@ class Plan:
         for group in groups:
             cell_counts, sample_counts = group.extent[:dims], group.extent[dims:]
             load, images = self.loads[group.level], _image_count(self.found, group.members)
-            by_lines, sample_budget = _choose_path(load, group, images, self.tap_size)
+            way, sample_budget = _choose_way(load, group, images, self.tap_size)
             parts = list(split(sample_counts, sample_budget))
             cell_budget = sample_budget // math.prod(sample_counts)
             for members, *cells in split([len(group.members), *cell_counts], cell_budget):
-                yield _Cut(group, by_lines, members, rows_before + members.start, cells, parts)
+                yield _Cut(group, way, members, rows_before + members.start, cells, parts)
             rows_before += len(group.members)
 
     def _shared_lattice(self, groups: Sequence[_Group], rows: Tensor) -> SharedLattice:
@@ -202,7 +205,7 @@ class Plan:
             yield Piece(
                 level=cut.group.level,
                 load=self.loads[cut.group.level],
-                by_lines=cut.by_lines,
+                way=cut.way,
                 span=slice(int(images[members[0]]), int(images[members[-1]]) + 1),
                 rows=rows[own],
                 numbers=_as_index(self.found.numbers[members], on_device=rows[own, 0]),
