@@ -99,6 +99,7 @@ def main() -> None:
     draw_speed_ups()
     run(sys.executable, "examples/learn_a_crop.py", IMAGES / "learn_a_crop.png")
     run(sys.executable, "examples/crops_for_a_classifier.py", IMAGES / "batch.jpg")
+    run(sys.executable, "examples/faces_and_back.py", IMAGES / "faces.jpg")
 
 
 if __name__ == "__main__":

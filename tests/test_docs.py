@@ -114,3 +114,16 @@ def test_crops_for_a_classifier(tmp_path, monkeypatch, capsys):
     expected.paste(face.resize((187, 224), pictures.Resampling.BILINEAR), (18, 0))
     drawn = pictures.open(tmp_path / "out.png").crop((228, 0, 452, 224))
     assert np.abs(np.asarray(drawn, int) - np.asarray(expected, int)).max() <= 1
+
+
+def test_faces_and_back(tmp_path, monkeypatch):
+    pictures = pytest.importorskip("PIL.Image")
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "out.png")])
+    runpy.run_path(str(ROOT / "examples/faces_and_back.py"), run_name="__main__")
+    drawn = np.asarray(pictures.open(tmp_path / "out.png"), float)
+    before, after = drawn[:, :512], drawn[:, -512:]
+    rows, columns = (before != after).any(2).nonzero()
+    assert 30 < rows.min() < rows.max() < 190 and 160 < columns.min() < columns.max() < 290
+    cheek = slice(120, 130), slice(200, 210)
+    tinted = before[cheek].mean() * np.array([0.6, 1.0, 1.3])
+    assert after[cheek].mean((0, 1)) == pytest.approx(tinted.clip(max=255), abs=3)

@@ -214,7 +214,7 @@ def test_a_call_in_many_pieces_takes_few_ops(name):
 def test_pieces_that_share_their_taps(op, path, monkeypatch):
     made, share = [], plan.shared
     monkeypatch.setattr(plan, "shared", lambda *args: (made.append(args), share(*args))[1])
-    monkeypatch.setattr(plan, "_choose_way", lambda load, group, *rest: (False, 40))
+    monkeypatch.setattr(plan, "_choose_way", lambda load, group, *rest: (costs.Way.POINTS, 40))
     x, _, indices = op.inputs(2, count=7)
     low, sides = (
         1 + torch.rand(7, op.dims),
