@@ -38,8 +38,8 @@ def soft_oval() -> Tensor:
 
 
 def model(faces: Tensor) -> Tensor:
-    """Stands for a network that restores faces. This one tints them, so that it shows."""
-    return faces.mean(1, keepdim=True) * torch.tensor([0.6, 1.0, 1.3]).view(3, 1, 1)
+    """Stands for a network that restores faces. This one takes their colour, so that it shows."""
+    return faces.mean(1, keepdim=True).expand_as(faces)
 
 
 def main() -> None:

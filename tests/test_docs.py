@@ -125,5 +125,4 @@ def test_faces_and_back(tmp_path, monkeypatch):
     rows, columns = (before != after).any(2).nonzero()
     assert 30 < rows.min() < rows.max() < 190 and 160 < columns.min() < columns.max() < 290
     cheek = slice(120, 130), slice(200, 210)
-    tinted = before[cheek].mean() * np.array([0.6, 1.0, 1.3])
-    assert after[cheek].mean((0, 1)) == pytest.approx(tinted.clip(max=255), abs=3)
+    assert after[cheek].mean((0, 1)) == pytest.approx([before[cheek].mean()] * 3, abs=1)

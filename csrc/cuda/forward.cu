@@ -28,17 +28,20 @@ struct CellKernel {
     const Tile<P, kind> tile{problem, tiling, memory};
     tile.start(job, Read::kLanes);
     tile.find_missing_shares();
-    const bool kept = tile.is_live() && tile.has_all_taps(), few = memory.most_taps[kWidth] <= 2;
+    // Asked each time, since keeping the answers would take one register too many.
+    const auto are_kept = [&] { return tile.is_live() && tile.has_all_taps(); };
+    const auto are_few = [&](int axis) { return memory.most_taps[axis] <= 2; };
     if constexpr (kind == Kind::Separable && !Read::kIsWide) {
       const bool planar = problem.dims == 2 && problem.mode == Mode::Sum;
-      if (planar && tiling.groups == 1 && kept && few && memory.most_taps[kHeight] <= 2)
+      if (planar && tiling.groups == 1 && are_kept() && are_few(kWidth) && are_few(kHeight))
         return write_column(tile);
     }
     tile.template for_each_item<Read::kLanes>(/*dealt=*/false, [&](const Item& item) {
       Sums sums{};
       bool weighs = tile.is_live();
-      if (kept) {
-        weighs = few ? add_kept_taps<2>(tile, item, sums) : add_kept_taps<4>(tile, item, sums);
+      if (are_kept()) {
+        weighs = are_few(kWidth) ? add_kept_taps<2>(tile, item, sums)
+                                 : add_kept_taps<4>(tile, item, sums);
       } else if (weighs) {
         sums = sum_walked_taps(tile, item, Read(tile, item));
       }

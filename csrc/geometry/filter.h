@@ -99,15 +99,18 @@ template <class P>
 ROI_SHARED P lanczos_sum(P centre, P spacing, P from, P to) {
   constexpr int kGroups = sizeof(P) == sizeof(float) ? 48 : 768;
   const P in_a_group = ceil((to - from) * P(1.0 / kGroups));
-  P sum = 0;
+  P sum = 0, first = from - centre;
   ROI_KEEP_ROLLED
-  for (int point = 0; point < 2 * kGroups; point += in_a_group == 1 ? 2 : 1) {
-    const P before = static_cast<P>(point / 2) * in_a_group;
-    const P count = fmin(in_a_group, (to - from) - before);
-    if (!(count > 0)) break;
-    P x = (from - centre) + (before + count * P(0.5));
-    if (in_a_group > 1) x += (point % 2 ? count : -count) * sqrt((1 - 1 / (count * count)) / 12);
-    sum += (in_a_group == 1 ? 1 : count * P(0.5)) * lanczos(fabs(x) * spacing);
+  for (P left = to - from; left > 0 && left < P(kInfinity);
+       left -= in_a_group, first += in_a_group) {
+    const P count = fmin(in_a_group, left), extent = count * spacing;
+    const P mean = (first + count * P(0.5)) * spacing;
+    if (count == 1) {
+      sum += lanczos(fabs(mean));
+    } else {
+      const P deviation = sqrt((extent * extent - spacing * spacing) * P(1.0 / 12));
+      sum += count * P(0.5) * (lanczos(fabs(mean - deviation)) + lanczos(fabs(mean + deviation)));
+    }
   }
   return sum;
 }

@@ -37,10 +37,9 @@ def as_held(value: float, dtype: torch.dtype) -> float:
     return value * math.inf if abs(value) > torch.finfo(dtype).max else value
 
 
-def pieces_of(integers: Tensor) -> Sequence[Tensor]:
-    """Views that hold the bits of a tensor of COPIED_DTYPES."""
-    piece = torch.uint8 if integers.itemsize == 1 else torch.int16
-    return integers[..., None].view(piece).unbind(-1)
+def pieces_of(integers: Tensor) -> Tensor:
+    """A view of a tensor of COPIED_DTYPES, with one more dimension for the pieces of its bits."""
+    return integers[..., None].view(torch.uint8 if integers.itemsize == 1 else torch.int16)
 
 
 def indexable(tensor: Tensor) -> Tensor:

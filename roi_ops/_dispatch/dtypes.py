@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .._backends.choice import backend_for
 from .._core.call import Call
+from .._core.conventions import PHOTOS
 from .._core.options import COPIED_DTYPES, KERNEL_DTYPES, Options, sum_dtype
 from .._core.tensors import empty_crops, pieces_of, rounded_number
 from .._geometry.finish import as_result
@@ -31,15 +32,21 @@ def _crops(maps: Sequence[Tensor], call: Call, options: Options) -> Tensor:
 
 def _copy_in_pieces(call: Call, crops: Tensor) -> None:
     """Of the maps' own dtype. Each piece gets its bits of the fill."""
-    options, dtype = call.options, crops.dtype
-    fills = [rounded_number(each, dtype) for each in (options.fill, *options.fills)]
-    fill_pieces = pieces_of(torch.tensor(fills, dtype=dtype, device="cpu"))
-    for target, bits, *sources in zip(
-        pieces_of(crops), fill_pieces, *map(pieces_of, call.operands)
-    ):
-        fill, *of_channels = bits.double().tolist()
-        of_piece = options.but(fill=fill, fills=tuple(of_channels), dtype=target.dtype)
-        backend_for(crops).forward(Call(sources, call.boxes, of_piece), target, winners=None)
+    target, sources = pieces_of(crops), [pieces_of(each) for each in call.operands]
+    options = call.options.but(dtype=target.dtype)
+    fills = [rounded_number(each, crops.dtype) for each in (options.fill, *options.fills)]
+    fill_pieces = pieces_of(torch.tensor(fills, dtype=crops.dtype, device="cpu")).double()
+    forward = backend_for(crops).forward
+
+    if crops.shape[1] == 1 and options.has(PHOTOS):  # one pass copies all pieces, as its channels
+        target, *sources = (each[:, 0].movedim(-1, 1) for each in (target, *sources))
+        options = options.but(fills=tuple(fill_pieces[1:].flatten().tolist()), reversed_images=())
+        forward(Call(sources, call.boxes, options), target, winners=None)
+        return
+    for piece, (fill, *of_channels) in enumerate(fill_pieces.T.tolist()):
+        of_piece = options.but(fill=fill, fills=tuple(of_channels))
+        maps = [each[..., piece] for each in sources]
+        forward(Call(maps, call.boxes, of_piece), target[..., piece], winners=None)
 
 
 def _converted_labels(call: Call, dtype: torch.dtype) -> Tensor:
