@@ -64,7 +64,7 @@ def crop(
     is_near = (boxes.abs() < 4 * (feature_map.shape[2] + feature_map.shape[3])).all(1, keepdim=True)
     of_node = options.but(convention=Convention.ALIGNED, scales=(1.0, 1.0), sampling_ratio=1)
     values = roi_align(feature_map, torch.where(is_near, boxes, 0.0), images, 0, of_node)
-    rows, columns = (axis.inside.flatten(2) for axis in axes)
+    rows, columns = (axis.inside.reshape(-1, *axis.inside.shape[1:3]) for axis in axes)
     inside = (rows & columns)[:, None]
     return torch.where(inside, values, as_held(options.empty_cell(), values.dtype)), ~is_near[:, 0]
 

@@ -237,3 +237,15 @@ def test_a_volume_in_the_other_layout_is_refused():
 def test_other_shapes_are_taken_as_they_are(shape):
     assert roi_ops.resized_crop(torch.zeros(shape), BOXES, 1).shape[1] == shape[0]
     assert roi_ops.resized_crop(np.zeros(shape[::-1]), BOXES, 1).shape[1] == shape[0]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64, np.float32, np.bool_])
+@pytest.mark.parametrize("box_dtype", [np.int32, np.float32, np.float64])
+def test_one_array_after_another_of_its_shape(dtype, box_dtype):
+    """Their checks are remembered, and nothing of the first one may be."""
+    for shift in 0, 3:
+        image = np.random.randint(256, size=(20, 30, 3)).astype(dtype)
+        boxes = np.array([[2, 4, 8, 9], [11, 0, 17, 5]], box_dtype) + shift
+        crops = roi_ops.resized_crop(image, boxes, SIZE)
+        expected = [image[y1:y2, x1:x2] for x1, y1, x2, y2 in boxes.astype(int)]
+        assert np.array_equal(crops.permute(0, 2, 3, 1), expected)

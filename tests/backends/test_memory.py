@@ -145,3 +145,17 @@ def test_memory_is_flat_over_100_000_calls():
     before = resident()
     call(100_000)
     assert resident() - before < 1 * MB  # a leak of one smallest allocation a call is 3 MB
+
+
+@pytest.mark.backends("cpu", "portable")
+@pytest.mark.parametrize("side", [100, 1e6])
+@in_own_process
+def test_a_paste_in_place_allocates_nothing_of_the_images_size(backend, side):
+    image, crops = torch.ones(3, 6000, 6000, dtype=torch.uint8), torch.zeros(1, 3, 32, 32)
+    box, alpha = [[-1.0, -1, side, side]], torch.ones(32, 32)
+
+    def paste():
+        return roi_ops.paste_crops(image, crops, box, alpha=alpha, inplace=True)[:0]
+
+    assert extra_bytes(paste) < image.nbytes / 2
+    assert not image[:, 10:90, 10:90].any()

@@ -334,3 +334,18 @@ def test_the_forms_of_quads():
 def test_errors_name_the_argument(boxes, options, message):
     with pytest.raises(ValueError, match=message):
         roi_ops.crop_quads(photo(), boxes, 2, **options)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (1, 2, 3, 0)], ids=["planar", "channels_last"])
+def test_a_volume_that_shrinks_along_every_axis(cpu_kernels, channels, order):
+    """A cell weighs too many rows for one run, so its slices are blended first."""
+    x = torch.randn(channels, 70, 90, 50).permute(order).contiguous()
+    x = x.permute(*(order.index(axis) for axis in range(4)))
+    box, size = np.float32([-3, 2.5, -6, 48, 95, 66]), (7, 11, 9)
+    axes = [
+        reference.resized_axis(*each, "bicubic")
+        for each in zip(box[2::-1], box[:2:-1], x.shape[1:], size)
+    ]
+    crops = roi_ops.resized_crop_3d(x, [box], size, interpolation="bicubic")
+    assert_matches(crops[0], reference.mean_of(x.double(), axes).float())

@@ -190,14 +190,14 @@ def test_a_photo_module_compiles_to_one_op_with_the_same_bits(module, box):
     compiled = torch.compile(
         module, dynamic=True, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
     )
-    for sides, count in ((33, 41), 2), ((50, 37), 5):
+    for sides, count in ((33, 41), 7), ((50, 37), 5):
         image, boxes = (
             torch.randint(256, (3, *sides), dtype=torch.uint8),
             torch.tensor([box] * count),
         )
         assert torch.equal(compiled(image, boxes), module(image, boxes))
     (graph,) = graphs
-    assert sum("roi_ops" in str(node.target) for node in graph.graph.nodes) == 1
+    assert sum(str(node.target).startswith("roi_ops.") for node in graph.graph.nodes) == 1
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA"])

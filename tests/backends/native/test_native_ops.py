@@ -42,7 +42,7 @@ FAULTS = {
     "too few scales": {"scales": (1.0,)},
     "unknown convention": {"convention": 99},
     "negative mode": {"mode": -1},
-    "unknown interpolation": {"interpolation": 3},
+    "unknown interpolation": {"interpolation": 5},
     "unknown fit": {"convention": Convention.RESIZED, "fit": 3},
     "fit of an align": {"fit": 1},
     "clip of an align": {"clip": True},
