@@ -78,7 +78,7 @@ struct Stencils {
           const P weight = weight_of(tap, position - under);
           const P target = clamped(under - moved + static_cast<P>(tap - kBefore), lowest, highest);
           for (int to = 0; to < kTaps; ++to) kept[to] += target == static_cast<P>(to) ? weight : 0;
-          beyond += (target < 0) | (target >= kTaps) ? weight : 0;
+          beyond += ((target < 0) | (target >= kTaps)) ? weight : 0;
         }
         for (int tap = 0; tap < kTaps; ++tap) {
           weights[tap][i] = kept[tap] * factor;
