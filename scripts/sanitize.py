@@ -26,6 +26,7 @@ BRIEFLY = [
     "tests/backends/test_properties.py",
     "tests/backends/native/test_native_ops.py",
     "tests/backends/native/test_fixed_point.py",
+    "tests/backends/test_copies.py",
     "tests/api/test_masks.py",
 ]
 

@@ -20,6 +20,7 @@ SHORT_TESTS = (
     "tests/backends/native/test_native_ops.py",
     "tests/backends/native/test_failures.py",
     "tests/backends/native/test_fixed_point.py",
+    "tests/backends/test_copies.py",
 )
 
 

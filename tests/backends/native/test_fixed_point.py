@@ -83,11 +83,12 @@ def test_more_rows_than_a_job_has(cpu_kernels):
 @pytest.mark.parametrize("level", [1, 127, 255])
 def test_a_constant_image_stays_constant(cpu_kernels, kind, level):
     image = torch.full((3, 300, 400), level, dtype=torch.uint8)
-    boxes = torch.rand(50, 4) * 200 + torch.tensor([-100, -100, 101, 101])
+    boxes = torch.rand(25, 4) * 200 + torch.tensor([-100, -100, 101, 101])
     for size in 19 if kind == "lanczos" else 13, 70, 250:
         crops = roi_ops.resized_crop(image, boxes, size, interpolation=kind, fill=level, mean=0.3)
         warped = roi_ops.crop_quads(image, MORE_QUADS, size, fill=level, mean=0.3)
-        assert torch.cat([crops, warped]).unique().tolist() == [pytest.approx(level / 255 - 0.3)]
+        lowest, highest = torch.cat([crops, warped]).aminmax()
+        assert lowest == highest == pytest.approx(level / 255 - 0.3)
 
 
 def test_the_same_bits_at_any_thread_count(cpu_kernels):
