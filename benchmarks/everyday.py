@@ -73,7 +73,7 @@ def patch() -> Row:
     box = torch.tensor([[-20.0, 100, 130, 76, 196, 226]])
 
     def slice_and_pad() -> Tensor:
-        inside = scan[:, 130:, 100:196, :76].float()
+        inside = scan[None, :, 130:, 100:196, :76].float()
         return torch.nn.functional.pad(inside, (20, 0, 0, 0, 0, 26), value=-1024)
 
     ours = partial(roi_ops.resized_crop_3d, scan, box, 96, fill=-1024)
