@@ -21,6 +21,9 @@ class ByteWarp {
   // `cells` lie within those that the quad uses.
   void write(int64_t box, const BytePlanes& planes, const Quad<float>& quad, const Rect& cells) {
     const Span rows = rows_of(cells), columns = columns_of(cells);
+    Reader readers[kMostPhotoChannels];
+    const int count = planes.count();
+    for (int number = 0; number < count; ++number) readers[number] = reader_of(planes, number);
     for (int left = columns.begin; left < columns.end; left += kMostPoints) {
       BytePoints points{};
       points.count = std::min(kMostPoints, columns.end - left);
@@ -32,23 +35,30 @@ class ByteWarp {
       for (int row = rows.begin; row < rows.end; ++row) {
         const QuadLine<float> line(quad, share_down(quad, row, /*sample=*/0));
         points.line = &line;
-        for (int plane = 0; plane < planes.count(); ++plane) sample(planes, plane, points);
+        for (const Reader* each = readers; each < readers + count; ++each)
+          kernels_.warp(each->plane, points, each->fill, each->lines);
         store(box, row, left, points.count);
       }
     }
   }
 
  private:
-  void sample(const BytePlanes& planes, int number, const BytePoints& points) {
-    const BytePlane plane = planes.at(number);
+  // A plane, and for each of its channels the fill and the line that takes its samples.
+  struct Reader {
+    BytePlane plane;
     int32_t fill[kMostPhotoChannels];
     int16_t* lines[kMostPhotoChannels];
-    for (int channel = 0; channel < plane.channels; ++channel) {
+  };
+
+  Reader reader_of(const BytePlanes& planes, int number) {
+    Reader reader{};
+    reader.plane = planes.at(number);
+    for (int channel = 0; channel < reader.plane.channels; ++channel) {
       const int destination = planes.destination_of(number, channel);
-      fill[channel] = writer_.fill_of(destination);
-      lines[channel] = by_channel_ + destination * kMostPoints;
+      reader.fill[channel] = writer_.fill_of(destination);
+      reader.lines[channel] = by_channel_ + destination * kMostPoints;
     }
-    kernels_.warp(plane, points, fill, lines);
+    return reader;
   }
 
   void store(int64_t box, int row, int left, int count) {

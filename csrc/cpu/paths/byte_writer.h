@@ -48,7 +48,7 @@ class ByteWriter {
 
   int32_t fill_of(int channel) const { return saturated(finish_.of<float>(channel).fill, 0, 255); }
   int channels_in_a_line() const { return together_; }
-  int lines_of_a_row() const { return static_cast<int>(crops_.channels) / together_; }
+  int lines_of_a_row() const { return together_ > 1 ? 1 : static_cast<int>(crops_.channels); }
 
   void* place_of(int64_t box, int64_t row, int64_t left, int line) const {
     const int64_t at = box * crops_.count_stride + line * crops_.channel_stride +

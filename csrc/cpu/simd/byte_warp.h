@@ -9,8 +9,10 @@
 
 namespace roi_ops::cpu::ROI_ISA {
 
+constexpr int32_t kAll = 1 << kPointBits;  // of a point's weight
+
 ROI_INLINE int32_t as_point_weight(float weight) {
-  return static_cast<int32_t>(weight * (1 << kPointBits) + 0.5f);
+  return static_cast<int32_t>(weight * kAll + 0.5f);
 }
 
 // From the shares that the lower row, the right column and all four have in a point.
@@ -32,9 +34,14 @@ ROI_INLINE void place_inside(const BytePlane plane, const QuadLine<float> line, 
     float y, x;
     line.position<kIsAffine>(shares[i], y, x);
     const int32_t row = static_cast<int32_t>(y), column = static_cast<int32_t>(x);
-    const float down = y - static_cast<float>(row), across = x - static_cast<float>(column);
+    const int32_t lower = as_point_weight(y - static_cast<float>(row));
+    const int32_t right = as_point_weight(x - static_cast<float>(column));
+    const int32_t lower_right = (lower * right + kAll / 2) >> kPointBits;
     squares.offset[i] = row * row_stride + column * plane.pixel_stride;
-    set_weights(squares, i, down, across, down * across, 1 << kPointBits);
+    // No weight is negative, so pairs of them add and subtract as one number.
+    const int32_t lower_pair = (lower - lower_right) + (lower_right << 16);
+    squares.lower[i] = lower_pair;
+    squares.upper[i] = (kAll - right) + (right << 16) - lower_pair;
   }
 }
 
@@ -70,15 +77,19 @@ ROI_INLINE void place_anywhere(const BytePlane plane, const QuadLine<float> line
     const NearestTwo rows(y, plane.height, margin), columns(x, plane.width, margin);
     const int32_t all = as_point_weight(rows.of_both * columns.of_both);
     squares.offset[i] = rows.first * row_stride + columns.first * plane.pixel_stride;
-    squares.missing[i] = (1 << kPointBits) - all;
-    set_weights(squares, i, rows.of_second * columns.of_both, rows.of_both * columns.of_second,
-                rows.of_second * columns.of_second, all);
+    squares.missing[i] = kAll - all;
+    const int32_t lower = as_point_weight(rows.of_second * columns.of_both);
+    const int32_t lower_right = as_point_weight(rows.of_second * columns.of_second);
+    const int32_t upper_right = as_point_weight(rows.of_both * columns.of_second) - lower_right;
+    squares.upper[i] = pair_of(all - lower - upper_right, upper_right);
+    squares.lower[i] = pair_of(lower - lower_right, lower_right);
   }
 }
 
+constexpr int kStep = 2 * kLanes;  // between the points that are looked at to cut a line
+
 // Some of the first `count` points, in whole vectors, that lie inside and above the last row.
 ROI_INLINE Span points_inside(const BytePlane& plane, const BytePoints& points, int count) {
-  constexpr int kStep = 2 * kLanes;
   const auto is_inside = [&](int i) ROI_INLINE_LAMBDA {
     return points.line->is_well_inside(points.shares[i], static_cast<float>(plane.height - 2),
                                        static_cast<float>(plane.width - 1));
@@ -89,8 +100,8 @@ ROI_INLINE Span points_inside(const BytePlane& plane, const BytePoints& points, 
   return inside.begin < inside.end ? inside : Span{0, 0};
 }
 
-inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
-                       int16_t* const* lines) {
+inline void sample_points(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
+                          int16_t* const* lines) {
   const QuadLine<float>& line = *points.line;
   const int count = (points.count + 7) / 8 * 8;
   Squares squares;
@@ -123,6 +134,43 @@ inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const i
     if (has_fill) return blend_squares<kChannels, true>(plane, squares, count, fill, lines);
     blend_squares<kChannels, false>(plane, squares, count, fill, lines);
   });
+}
+
+// Leaves out some of the points at either end that weigh no pixel.
+ROI_INLINE Span points_near(const BytePlane& plane, const BytePoints& points) {
+  // If two points lie beyond the same side of the image, so do all between them.
+  const auto sides_beyond = [&](int i) ROI_INLINE_LAMBDA {
+    float y, x;
+    points.line->position(points.shares[i], y, x);
+    return (y <= -1) + 2 * (y >= static_cast<float>(plane.height)) + 4 * (x <= -1) +
+           8 * (x >= static_cast<float>(plane.width));
+  };
+  Span kept{0, points.count};
+  if (points.border) return kept;
+  const int first = sides_beyond(0), last = sides_beyond(points.count - 1);
+  if (first & last) return {0, 0};
+  while (first && kept.begin + kStep < kept.end && (first & sides_beyond(kept.begin + kStep - 1)))
+    kept.begin += kStep;
+  while (last && kept.begin < kept.end - kStep && (last & sides_beyond(kept.end - kStep)))
+    kept.end -= kStep;
+  return kept;
+}
+
+inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
+                       int16_t* const* lines) {
+  const Span kept = points_near(plane, points);
+  BytePoints part = points;
+  part.shares += kept.begin;
+  part.count = kept.end - kept.begin;
+  int16_t* parts_of_lines[kMostPhotoChannels];
+  for (int channel = 0; channel < plane.channels; ++channel) {
+    const int16_t value = static_cast<int16_t>(fill[channel] << kLevelBits);
+    int16_t* const line = lines[channel];
+    for (int i = 0; i < kept.begin; ++i) line[i] = value;
+    for (int i = kept.end, end = points.count; i < end; ++i) line[i] = value;
+    parts_of_lines[channel] = line + kept.begin;
+  }
+  if (part.count > 0) sample_points(plane, part, fill, parts_of_lines);
 }
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -27,8 +27,7 @@ struct Squares {
 // For the 8 points from `first`. A slanted line meets new cache lines in no order that the
 // processor could foresee. Each serves many points, so asking for every second one finds most.
 ROI_INLINE void prefetch_beyond(const uint8_t* data, const Squares& squares, int first) {
-  for (int i = first; i < first + 8; i += 2)
-    prefetch(data, squares.bytes_ahead + squares.offset[i]);
+  for (int i = 0; i < 8; i += 2) prefetch(data, squares.bytes_ahead + squares.offset[first + i]);
 }
 
 // Reads nothing but its four pixels.
