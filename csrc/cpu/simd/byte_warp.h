@@ -159,6 +159,7 @@ ROI_INLINE Span points_near(const BytePlane& plane, const BytePoints& points) {
 inline void warp_bytes(const BytePlane& plane, const BytePoints& points, const int32_t* fill,
                        int16_t* const* lines) {
   const Span kept = points_near(plane, points);
+  if (kept.end - kept.begin == points.count) return sample_points(plane, points, fill, lines);
   BytePoints part = points;
   part.shares += kept.begin;
   part.count = kept.end - kept.begin;
