@@ -75,6 +75,14 @@ def test_wide_filters_on_black_and_white(cpu_kernels, kind, step):
     assert_follows_the_formula(roi_ops.resized_crop, image, boxes, (40, 40), **options)
 
 
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+def test_lines_that_begin_and_end_far_beyond_the_image(cpu_kernels, padding):
+    corners = np.array([[-60.0, -25], [110, -5], [120, 70], [-50, 45]])
+    quads = [np.roll(corners, turns, axis=0).tolist() for turns in range(4)]
+    options = {"padding": padding, "fill": [200, 0, 77]}
+    assert_follows_the_formula(roi_ops.crop_quads, photo(), quads, (13, 301), **options)
+
+
 def test_more_rows_than_a_job_has(cpu_kernels):
     assert_follows_the_formula(roi_ops.resized_crop, photo(), MORE_BOXES[:4], (600, 5))
 
