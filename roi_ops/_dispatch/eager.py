@@ -16,7 +16,7 @@ from .._core.call import Boxes, Call
 from .._core.conventions import TRAITS, Mode, coordinate_count
 from .._core.options import MAX_MAP_SIDE, Options
 from .._core.watchers import is_plain, is_profiling
-from .ops import crops_of
+from .ops import crops_of, forward
 
 _BOX_DTYPES = {
     **dict.fromkeys([torch.float32, torch.float16, torch.bfloat16], torch.float32),
@@ -26,7 +26,7 @@ _INDEX_DTYPES = torch.int32, torch.int64
 
 
 def ready_crops(feature_map: Any, boxes: Any, indices: Any, options: Options) -> Tensor | None:
-    """None if anything must be converted, refused or recorded. Without `indices`, they lead."""
+    """None if anything must be converted or refused. Without `indices`, they lead."""
     if not (type(feature_map) is type(boxes) is Tensor and is_plain((feature_map, boxes, indices))):
         return None
     shape, table, size = feature_map.shape, boxes.shape, options.size
@@ -54,10 +54,13 @@ def ready_crops(feature_map: Any, boxes: Any, indices: Any, options: Options) ->
         and not options.channels_last
         and options.mode != Mode.POSITION_SENSITIVE
     )
-    if not (is_ready and is_usual) or is_recorded or is_profiling():
+    if not (is_ready and is_usual):
         return None
+    call = Call([feature_map], Boxes(boxes, indices), options)
+    if is_recorded or is_profiling():
+        return forward(call)[0]
     crops = feature_map.new_empty(table[0], shape[1], *size)
-    backend_for(crops).forward(Call([feature_map], Boxes(boxes, indices), options), crops, None)
+    backend_for(crops).forward(call, crops, None)
     return crops
 
 
