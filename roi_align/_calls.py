@@ -37,9 +37,6 @@ def _checked(name: str, image: Tensor, boxes: Tensor, box_ind: Tensor, options: 
         image = image.squeeze(-1)
     if boxes.ndim == 3 and boxes.shape[1] == 1:
         boxes = boxes.squeeze(1)
-    if options.convention != Convention.CROP:
-        # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
-        boxes = boxes.detach().clone()
     box_ind = as_tensor("box_ind", box_ind)
     if boxes.ndim and box_ind.ndim:
         count, index_count = boxes.shape[0], box_ind.shape[0]
@@ -60,6 +57,9 @@ def crop(
 ) -> Tensor:
     """The scripts and pickled fx graphs of every release name this function."""
     options = _options(crop_height, crop_width, extrapolation_value, convention)
+    if options.convention != Convention.CROP:
+        # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
+        boxes = as_tensor("boxes", boxes).detach().clone()
     if box_ind is not None and (crops := ready_crops(image, boxes, box_ind, options)) is not None:
         return crops
     return crops_of(_checked("image", image, boxes, box_ind, options))

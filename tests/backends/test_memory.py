@@ -148,7 +148,7 @@ def test_memory_is_flat_over_100_000_calls():
 
 
 @pytest.mark.backends("cpu", "portable")
-@pytest.mark.parametrize("side", [100, 1e6])
+@pytest.mark.parametrize("side", [100, pytest.param(1e6, marks=pytest.mark.thorough)])
 @in_own_process
 def test_a_paste_in_place_allocates_nothing_of_the_images_size(backend, side):
     image, crops = torch.ones(3, 6000, 6000, dtype=torch.uint8), torch.zeros(1, 3, 32, 32)

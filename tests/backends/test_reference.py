@@ -29,7 +29,7 @@ def test_dtypes_and_layouts(backend, op):
             assert_matches_reference(op, layout(x), boxes, indices)
 
 
-@some_ops("align", "pool", "resized_cubic", if_thorough=("crop", "align_max", "precise"))
+@some_ops("align", "resized_cubic", if_thorough=("pool", "crop", "align_max", "precise"))
 @pytest.mark.parametrize("channels", [1, 40])
 @pytest.mark.parametrize(
     ("sides", "size", "count"),

@@ -83,10 +83,12 @@ def test_boxes_that_change_during_the_call_lead_nowhere_outside(result):
             while not done.wait(0.0005):
                 boxes[:, 2:] = 2360 - boxes[0, 2].item()
 
-        threading.Thread(target=change, daemon=True).start()
+        thread = threading.Thread(target=change, daemon=True)
+        thread.start()
         for _ in range(8):
             crops = roi_ops.resized_crop(image, boxes, 16, dtype={result})
             assert (crops.float() - 1).abs().max() < 1e-4
         done.set()
+        thread.join()  # a thread that is inside torch at exit aborts the process
         """
     )

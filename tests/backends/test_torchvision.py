@@ -11,6 +11,7 @@ from ..helpers import (
     assert_matches,
     assert_same_function,
     channels_last,
+    if_thorough,
     import_torchvision,
 )
 
@@ -33,7 +34,7 @@ def compare(name, backend, layout, *args, **inputs):
 @layouts
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("aligned", [False, True])
-@pytest.mark.parametrize("ratio", [-1, 1, 2])
+@pytest.mark.parametrize("ratio", [-1, 2, *if_thorough(1)])
 def test_roi_align(backend, layout, dtype, aligned, ratio):
     for channels in (1, 3, 7, 8, 9, 16, 31, 33, 72):
         compare("roi_align", backend, layout, ratio, aligned, channels=channels, dtype=dtype)

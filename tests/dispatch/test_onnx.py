@@ -103,7 +103,7 @@ def check_standard_operators_and_any_box_count(program, model):
     always=("align", "crop"),
     never=(
         *("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
-        *("resized", "resized_cubic", "resized_3d"),
+        *("resized", "resized_cubic", "resized_3d", "area", "rotated_ratio_2", "int16_map"),
     ),
 )
 def test_standard_operators_and_any_box_count(program):

@@ -6,6 +6,7 @@ import torch
 
 import roi_ops
 
+from ...helpers import if_thorough
 from ..test_photo_options import MORE_BOXES, MORE_QUADS, expected_of
 from ..test_photos import every_padding, photo
 
@@ -40,7 +41,7 @@ def assert_follows_the_formula(function, image, boxes, size, **options):
 
 
 @every_padding
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("channels", [1, 3, *if_thorough(2, 4)])
 @pytest.mark.parametrize("antialias", [False, True])
 @pytest.mark.parametrize("kind", ["bilinear", "bicubic", "lanczos", "area"])
 def test_boxes(cpu_kernels, kind, antialias, padding, channels):
