@@ -93,9 +93,7 @@ def _table(name: str, values: Any, columns: int) -> Tensor:
 
 
 def _like(values: Tensor, dtype: torch.dtype, feature_map: Tensor) -> Tensor:
-    if values.dtype == dtype and (
-        (values.is_cpu and feature_map.is_cpu) or values.device == feature_map.device
-    ):
+    if values.dtype == dtype and values.device == feature_map.device:
         return values
     return values.to(feature_map.device, dtype)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.errors import are_known, wrong, wrong_shape
+from .._core.errors import wrong, wrong_shape
 from . import checks
 
 if TYPE_CHECKING:
@@ -53,17 +53,9 @@ def _in_the_other_layout(name: str, shape: Sequence[int], cure: str, other_kind:
 
 
 def _looks_like_a_picture(channels: int, height: int, width: int) -> bool:
-    if not are_known(channels, height, width):
-        # A test of a dynamic size would become a condition of the program.
-        from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
-
-        has_usual_channels = any([is_known(channels == each) for each in _USUAL_CHANNELS])
-        return (
-            has_usual_channels
-            and is_known(height >= _LEAST_SIDE)
-            and is_known(width >= _LEAST_SIDE)
-        )
-    return channels in _USUAL_CHANNELS and height >= _LEAST_SIDE and width >= _LEAST_SIDE
+    """A dynamic size gives no bool. Its truth would become a condition of the program."""
+    has_usual_channels = any([(channels == each) is True for each in _USUAL_CHANNELS])
+    return has_usual_channels and (height >= _LEAST_SIDE) is True and (width >= _LEAST_SIDE) is True
 
 
 def _from_tensor(name: str, tensor: Tensor, dims: int) -> _Image:

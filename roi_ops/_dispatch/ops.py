@@ -218,7 +218,7 @@ def checked_gradient(grads: Tensor, shape: Sequence[int]) -> Tensor:
     check_count("grads", grads.shape[0], box_count)
     if grads.shape[1] != channels:
         raise wrong_shape("grads", grads, f"the map's {channels} channels")
-    if list(grads.shape[2:]) != size:
+    if list(grads.shape[2:]) != list(size):
         raise wrong_shape("grads", grads, f"the output's height and width, {size}")
     return grads
 

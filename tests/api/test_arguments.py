@@ -259,6 +259,6 @@ def test_wide_integers_keep_their_units(dtype):
 def test_options_that_change_in_place_are_read_again():
     image, box = torch.ones(1, 4, 4), [[0, 0, 4, 4]]
     for mean in [0.5], np.array([0.5]), torch.tensor([0.5]):
-        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == 0.5
+        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == pytest.approx(0.5)
         mean[0] = 0.25
-        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == 0.75
+        assert roi_ops.resized_crop(image, box, 1, mean=mean).item() == pytest.approx(0.75)

@@ -150,6 +150,7 @@ def test_gradcheck(case, inplace):
         torch.autograd.grad(function(*leaves).sum(), leaves, create_graph=True)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot list torch.func's tensors")
 def test_torch_func():
     paste, image, crops, boxes, alpha = inputs_of("boxes", torch.float64)
     got, expected = (

@@ -71,6 +71,7 @@ def test_dataloader_workers(start):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("result", ["torch.uint8", "None"])
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="needs the compiled kernels")
 def test_boxes_that_change_during_the_call_lead_nowhere_outside(result):
     """The large boxes have more taps than those that were measured, or than any buffer holds."""
     run_python(

@@ -63,6 +63,7 @@ def test_masks_stay_on_the_device():
 
 
 @pytest.mark.parametrize("function", [roi_ops.crop_quads, roi_ops.roi_align_rotated])
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="as_subclass fails under a dispatch mode")
 def test_bounding_boxes_stay_on_the_device(function):
     import_torchvision()
     from torchvision import tv_tensors

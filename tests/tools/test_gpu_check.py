@@ -157,6 +157,7 @@ def test_every_device_gets_the_same_random_numbers():
 
 
 @pytest.mark.thorough
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="the peers lack float16 on the CPU")
 def test_every_call_that_a_gpu_would_time_works(tmp_path):
     from benchmarks.workloads import WORKLOADS
 
