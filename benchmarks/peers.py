@@ -62,6 +62,8 @@ def crop_as_rois(rois: Tensor, side: int) -> Tensor:
 
 def _sample_points(x: Tensor, points: Sequence[Tensor], padding: str = "border") -> Tensor:
     """`points` are x, y, ... in pixels, and broadcast to [boxes, *size], in image order."""
+    if x.is_cpu and x.element_size() == 2:  # grid_sample would write outside a large map
+        return _sample_points(x.float(), points, padding).to(x.dtype)
     unit = [each * (2 / (side - 1)) - 1 for each, side in zip(points, x.shape[:1:-1])]
     grid = torch.stack(torch.broadcast_tensors(*unit), -1).to(x.dtype)
     tall = functional.grid_sample(
