@@ -78,11 +78,8 @@ ROI_INLINE void place_anywhere(const BytePlane plane, const QuadLine<float> line
     const int32_t all = as_point_weight(rows.of_both * columns.of_both);
     squares.offset[i] = rows.first * row_stride + columns.first * plane.pixel_stride;
     squares.missing[i] = kAll - all;
-    const int32_t lower = as_point_weight(rows.of_second * columns.of_both);
-    const int32_t lower_right = as_point_weight(rows.of_second * columns.of_second);
-    const int32_t upper_right = as_point_weight(rows.of_both * columns.of_second) - lower_right;
-    squares.upper[i] = pair_of(all - lower - upper_right, upper_right);
-    squares.lower[i] = pair_of(lower - lower_right, lower_right);
+    set_weights(squares, i, rows.of_second * columns.of_both, rows.of_both * columns.of_second,
+                rows.of_second * columns.of_second, all);
   }
 }
 
