@@ -111,9 +111,7 @@ struct Problem {
   Array winners[3];
 
   int64_t batch_size;
-  // Each level is then one image of the batch, from `first_image` on.
-  bool is_image_list;
-  int first_image;
+  bool is_image_list;  // each level is then one image of the batch
 
   int level_count;
   Levels levels;

@@ -116,7 +116,8 @@ def implementation_of(name):
     if name.startswith("cuda-on-host"):
         torch.ops.load_library(native_builds.cuda_on_host())
         torch.ops._roi_ops_cuda_on_host.run_threads_in_reverse("reversed" in name)
-        return passes.CudaBackend("_roi_ops_cuda_on_host")
+        # Each call then gets just the workspace that it asks for, so a sanitizer sees an overrun.
+        return passes.CudaBackend("_roi_ops_cuda_on_host", usual_workspace=0)
     if library.instruction_set(name) != name:
         pytest.skip(f"this processor does not run {name}")
     return passes.CpuBackend()

@@ -86,7 +86,8 @@ class Forward {
   }
 
   void sum_points(const typename Sweeper<P>::Step& step, P* tile, int64_t size) {
-    const PointBox<P> box = point_box<P>(problem_, step.box.number, step.box.place.level);
+    const PointBox<P> box =
+        point_box<P>(problem_, step.box.number, problem_.levels[step.box.place.level]);
     const Footprint& footprint = step.box.footprint;
     std::fill_n(tile, size, P(0));
     // Thousands of batches in one cell would lose digits in float32.

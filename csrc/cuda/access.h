@@ -1,4 +1,4 @@
-// How a thread finds its box, its pixels and its elements.
+// How a thread finds its pixels and its elements.
 #pragma once
 
 #include <type_traits>
@@ -9,22 +9,7 @@
 
 namespace roi_ops::cuda {
 
-// What a kernel needs to know of a cell: its taps along each axis, its taps as points, its samples,
-// its whole pixels, or nothing but its winner.
-enum class Kind { Separable, Points, Max, Pixels, Winners };
-
-// The blocks that fit a multiprocessor if a thread takes this many registers.
-constexpr int resident_blocks(int registers, int threads) { return 65536 / (registers * threads); }
-
 ROI_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
-
-template <class P>
-ROI_DEVICE Placement checked_place(const Problem& problem, int64_t box) {
-  const Placement place = place_box<P>(problem, box);
-  const bool box_index_and_level_are_whole_and_in_range = place.state != BoxState::Faulty;
-  ROI_DEVICE_ASSERT(box_index_and_level_are_whole_and_in_range);
-  return place;
-}
 
 ROI_DEVICE int64_t pixel_offset(const Array& array, int z, int y, int x) {
   return z * array.stride[kDepth] + y * array.stride[kHeight] + x * array.stride[kWidth];
@@ -39,11 +24,12 @@ ROI_DEVICE int64_t channel_offset(const Array& array, int64_t entry, int64_t cha
 // every kernel for every pair of dtypes.
 template <class P, class Visit>
 ROI_DEVICE void with_float(const Array& array, int64_t at, Visit visit) {
+  if (sizeof(P) == 8 || array.dtype == Dtype::Float32)
+    return visit(static_cast<P*>(array.data) + at);
   if constexpr (sizeof(P) == 4) {
     if (array.dtype == Dtype::Float16) return visit(static_cast<Half*>(array.data) + at);
-    if (array.dtype == Dtype::BFloat16) return visit(static_cast<BFloat16*>(array.data) + at);
+    visit(static_cast<BFloat16*>(array.data) + at);
   }
-  visit(static_cast<P*>(array.data) + at);
 }
 
 // The same for an array that may hold integers, as no gradient does.
@@ -57,11 +43,44 @@ ROI_DEVICE void with_element(const Array& array, int64_t at, Visit visit) {
   visit(static_cast<uint8_t*>(array.data) + at);
 }
 
+// The same for a map, whose bools may be any byte.
+template <class P, class Visit>
+ROI_DEVICE void with_pixel(const Array& map, int64_t at, Visit visit) {
+  if constexpr (sizeof(P) == 4) {
+    if (map.dtype == Dtype::Bool) return visit(static_cast<Bool*>(map.data) + at);
+    with_element<P>(map, at, visit);
+  } else {
+    with_float<P>(map, at, visit);
+  }
+}
+
 template <class P>
 ROI_DEVICE P load_float(const Array& array, int64_t at) {
   P value;
   with_float<P>(array, at, [&](const auto* from) { value = widen(*from); });
   return value;
+}
+
+// Each thread of the first warp copies its share.
+template <class T>
+ROI_DEVICE void copy_by_warp(const T& from, T& to) {
+  constexpr int kWord = 8, kBytes = sizeof(T);
+  static_assert(alignof(T) % kWord == 0);
+  ROI_UNROLL
+  for (int first = 0; first < kBytes; first += kWarp * kWord) {
+    const int at = first + thread_index() * kWord;
+    if (at < kBytes)
+      copy_8_bytes(reinterpret_cast<const char*>(&from) + at, reinterpret_cast<char*>(&to) + at);
+  }
+}
+
+// An empty span, which any other widens.
+ROI_DEVICE Span no_pixels() { return {kMaxMapSide, 0}; }
+
+// For a span in shared memory.
+ROI_DEVICE void include_atomically(Span& span, Span other) {
+  atomicMin(&span.begin, other.begin);
+  atomicMax(&span.end, other.end);
 }
 
 // Divides by multiplying. Exact while the product of the two numbers is below 2^31.

@@ -2,41 +2,37 @@
 //
 // Every call with box gradients comes here. A block sums one box in a fixed order, so it needs no
 // atomics and is always deterministic.
-#include "cuda/access.h"
+#include "cuda/table.h"
 
 namespace roi_ops::cuda {
 namespace {
 
-template <class P>
+template <class Real>
 struct BoxGradientKernel {
-  static constexpr int kThreads = 256, kResident = 1;
+  using P = Real;
+  static constexpr Block kBlock = kBoxGradientBlock;
+  static constexpr int kThreads = kBlock.threads;
 
   struct Shared {
-    Placement place;  // read once, since the boxes may change meanwhile
-    Axis<Dual<P>> axes[3];
     P slopes[kThreads][6];
   };
 
+  Table<Dual<P>> table;
   P* result;
   int groups;  // threads that share a cell's channels
 
-  ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t box) const {
-    const int thread = thread_index();
-    if (thread == 0) shared.place = checked_place<P>(problem, box);
-    __syncthreads();
-    const Placement place = shared.place;
-    if (thread < 3) shared.axes[thread] = box_axis<Dual<P>>(problem, box, place.level, thread);
-    __syncthreads();
-
+  ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t job) const {
+    const int thread = thread_index(), box = static_cast<int>(job);
+    const BoxRecord<P>& record = table.records[box];
     P slopes[6] = {};
     const int* side = problem.crops.side;
     const int64_t cells = int64_t{side[0]} * side[1] * side[2];
-    const bool channels_first = problem.levels[place.level].map.channel_stride == 1;
-    for (int64_t n = thread; n < cells * groups && place.state == BoxState::Live; n += kThreads) {
+    const bool channels_first = record.map.channel_stride == 1;
+    for (int64_t n = thread; n < cells * groups && record.state == BoxState::Live; n += kThreads) {
       int64_t outer = n;
       const int64_t inner = take(outer, channels_first ? groups : cells);
-      add_cell(problem, shared, box, place, channels_first ? outer : inner,
-               channels_first ? inner : outer, slopes);
+      add_cell(problem, box, channels_first ? outer : inner, channels_first ? inner : outer,
+               slopes);
     }
 
     ROI_UNROLL
@@ -46,28 +42,36 @@ struct BoxGradientKernel {
       for (int i = 0; i < 6 && thread < half; ++i)
         shared.slopes[thread][i] += shared.slopes[thread + half][i];
     }
-    if (thread == 0) store_box_gradient(problem, box, shared.slopes[0], result);
+    if (thread == 0) store_box_gradient(problem, table.first_box + box, shared.slopes[0], result);
   }
 
-  ROI_DEVICE void add_cell(const Problem& problem, const Shared& shared, int64_t box,
-                           const Placement& place, int64_t cell, int64_t group, P* slopes) const {
-    const Array &crops = problem.crops, &map = problem.levels[place.level].map;
+  template <class Visit>
+  ROI_DEVICE void for_each_tap(int box, int axis, int cell, Visit visit) const {
+    const TapRun<Dual<P>> run = table.run(box, axis, cell);
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < run.count; ++i) visit(run.taps[i].pixel, run.taps[i].weight);
+  }
+
+  ROI_DEVICE void add_cell(const Problem& problem, int box, int64_t cell, int64_t group,
+                           P* slopes) const {
+    const Array &crops = problem.crops, &map = table.records[box].map;
     const int column = static_cast<int>(take(cell, crops.side[kWidth]));
     const int row = static_cast<int>(take(cell, crops.side[kHeight]));
     const int slice = static_cast<int>(cell);
-    const int64_t element = pixel_offset(crops, slice, row, column);
-    walk_taps(shared.axes[kDepth], slice, [&](int z, Dual<P> depth) {
-      walk_taps(shared.axes[kHeight], row, [&](int y, Dual<P> height) {
-        walk_taps(shared.axes[kWidth], column, [&](int x, Dual<P> width) {
+    const int64_t element =
+        channel_offset(crops, table.first_box + box, 0) + pixel_offset(crops, slice, row, column);
+    for_each_tap(box, kDepth, slice, [&](int z, Dual<P> depth) {
+      for_each_tap(box, kHeight, row, [&](int y, Dual<P> height) {
+        for_each_tap(box, kWidth, column, [&](int x, Dual<P> width) {
           const int64_t pixel = pixel_offset(map, z, y, x);
           P dot = 0;
-          for (int64_t c = group; c < crops.channels; c += groups) {
-            const P gradient = load_float<P>(crops, channel_offset(crops, box, c) + element);
-            P value;
-            with_element<P>(map, channel_offset(map, place.image, c) + pixel,
-                            [&](const auto* from) { value = widen(*from); });
-            dot = fma(gradient, map.dtype == Dtype::Bool ? P(value != 0) : value, dot);
-          }
+          with_pixel<P>(map, pixel, [&](const auto* from) {
+            ROI_KEEP_ROLLED
+            for (int64_t c = group; c < crops.channels; c += groups) {
+              const P gradient = load_float<P>(crops, element + c * crops.channel_stride);
+              dot = fma(gradient, widen(from[c * map.channel_stride]), dot);
+            }
+          });
           add_ends(depth, dot * height.value * width.value, slopes + 2 * kDepth);
           add_ends(height, dot * depth.value * width.value, slopes + 2 * kHeight);
           add_ends(width, dot * depth.value * height.value, slopes + 2 * kWidth);
@@ -83,18 +87,20 @@ struct BoxGradientKernel {
 };
 
 template <class P>
-void box_gradient_as(const Problem& problem, void* result, Stream stream) {
-  // Each thread works out its own taps, so it should have several channels to spend them on.
+void box_gradient_as(const Problem& problem, void* result, Queue queue) {
+  // Each thread reads its own taps, so it should have several channels to spend them on.
   const int groups = static_cast<int>(std::clamp<int64_t>(problem.crops.channels / 16, 1, 16));
-  launch(problem, BoxGradientKernel<P>{static_cast<P*>(result), groups}, problem.crops.count,
-         stream);
+  for_each_batch<Dual<P>>(problem, queue, [&](const auto& table) {
+    launch(problem, BoxGradientKernel<P>{table, static_cast<P*>(result), groups}, table.boxes,
+           queue.stream);
+  });
 }
 
 }  // namespace
 
-void box_gradient(const Problem& problem, void* result, Stream stream) {
+void box_gradient(const Problem& problem, void* result, Queue queue) {
   (sums_in_double(problem) ? box_gradient_as<double> : box_gradient_as<float>)(problem, result,
-                                                                               stream);
+                                                                               queue);
 }
 
 }  // namespace roi_ops::cuda

@@ -16,106 +16,153 @@ ROI_DEVICE bool beats(P value, P best) {
   return !(value <= best) && best == best;
 }
 
-template <class T, Kind kind>
-struct MaximumKernel {
+// A cell's maxima, and where they lie on each axis. A pixel's number takes the last axis alone.
+template <class P>
+struct Maxima {
+  using Values = Lanes<P, kLanes>;
+
+  Values best, where[3];
+
+  explicit ROI_DEVICE Maxima(const Tile<P>& tile)
+      : best(Values::all(tile.is_live() ? 0 : tile.empty_sum())) {
+    where[kDepth] = where[kHeight] = where[kWidth] = Values::all(-1);
+  }
+
+  template <int kFirstAxis>
+  ROI_DEVICE void store(const Tile<P>& tile, const Item& item) const {
+    store_item(tile, item, best);
+    ROI_UNROLL
+    for (int axis = kFirstAxis; axis < 3; ++axis) {
+      const Array& winners = tile.problem.winners[axis];
+      if (!winners.data) continue;
+      store_lanes(static_cast<P*>(winners.data) + tile.offset_in(winners, item),
+                  winners.channel_stride, item.lanes, where[axis]);
+    }
+  }
+};
+
+// For bins of whole pixels.
+template <class T, bool kKeepsNumbers>
+struct PoolKernel {
   using Read = Reader<T, kLanes>;
   using P = typename Read::P;
-  using Values = typename Read::Sums;
   using Shared = TileMemory<P>;
-  static constexpr int kThreads = kTileThreads;
-  static constexpr int kResident =
-      resident_blocks(sizeof(P) == 8 || kind == Kind::Max ? 128 : 64, kThreads);
+  static constexpr Block kBlock = kKeepsNumbers ? kPoolBlock : kMaximumBlock;
 
-  Tiling tiling;
+  TileJobs<P> jobs;
 
   ROI_DEVICE void run(const Problem& problem, Shared& memory, int64_t job) const {
-    const Tile<P, kind> tile{problem, tiling, memory};
-    tile.start(job, kLanes);
+    const Tile<P> tile(problem, jobs, memory, job, kLanes);
     tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
-      Values best{}, where[3];
-      where[0] = where[1] = where[2] = {{-1, -1, -1, -1}};
-      if (tile.is_live())
-        (kind == Kind::Max ? search_samples : search_pixels)(tile, item, best, where);
-      store_item(tile, item, best, tile.is_live());
-      ROI_UNROLL
-      for (int axis = kind == Kind::Max ? kDepth : kWidth; axis < 3; ++axis) {
-        const Array& winners = problem.winners[axis];
-        if (!winners.data) continue;
-        store_lanes(static_cast<P*>(winners.data) + tile.offset_in(winners, item),
-                    winners.channel_stride, item.lanes, where[axis]);
-      }
+      Maxima<P> maxima(tile);
+      search(tile, item, maxima);
+      maxima.template store<kKeepsNumbers ? kWidth : kHeight>(tile, item);
     });
   }
 
-  // A cell's pixels are consecutive, so its first tap and their count say it all.
-  static ROI_DEVICE void search_pixels(const Tile<P, kind>& tile, const Item& item, Values& best,
-                                       Values* where) {
-    constexpr int kBatch = 3;
+  static ROI_DEVICE void search(const Tile<P>& tile, const Item& item, Maxima<P>& maxima) {
+    constexpr int kBatch = Read::kMostInFlight > 1 ? 3 : 1;
     const Array& map = tile.map();
-    const TileTaps<P> rows = tile.taps(kHeight, item.local[kHeight]),
-                      columns = tile.taps(kWidth, item.local[kWidth]);
-    if (rows.count == 0 || columns.count == 0) return;
+    const Span rows = tile.entry(kHeight, item.local[kHeight]).pixels;
+    const Span columns = tile.entry(kWidth, item.local[kWidth]).pixels;
+    if (rows.empty() || columns.empty()) return;
     const Read read(tile, item);
-    const int top = rows.taps->pixel, left = columns.taps->pixel, last = left + columns.count - 1;
     // Unsigned, because it overflows on maps too large to be asked for it.
-    const auto number = [&](unsigned y, unsigned x) { return y * map.side[kWidth] + x; };
+    const auto last_number = [&](unsigned y, unsigned x) {
+      return kKeepsNumbers ? y * map.side[kWidth] + x : x;
+    };
+    auto& best = maxima.best.of;
     unsigned winners[kLanes];
+    int winning_rows[kLanes];
     ROI_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
-      best.of[lane] = -kInfinity;
-      winners[lane] = number(top, left);
+      best[lane] = -kInfinity;
+      winners[lane] = last_number(rows.begin, columns.begin);
+      winning_rows[lane] = rows.begin;
     }
     ROI_KEEP_ROLLED
-    for (int y = top; y < top + rows.count; ++y) {
+    for (int y = rows.begin; y < rows.end; ++y) {
       ROI_KEEP_ROLLED
-      for (int x = left; x <= last; x += kBatch) {
+      for (int x = columns.begin; x < columns.end; x += kBatch) {
         typename Read::Values values[kBatch];
         ROI_UNROLL
-        for (int i = 0; i < kBatch; ++i)
-          values[i] = read(pixel_offset(map, 0, y, min(x + i, last)));  // a repeat cannot win
+        for (int i = 0; i < kBatch; ++i)  // a repeat cannot win
+          values[i] = read(pixel_offset(map, 0, y, min(x + i, columns.end - 1)));
         ROI_UNROLL
         for (int i = 0; i < kBatch; ++i) {
           ROI_UNROLL
           for (int lane = 0; lane < kLanes; ++lane) {
             const P value = widen(values[i].of[lane]);
-            const bool wins = beats(value, best.of[lane]);
-            best.of[lane] = wins ? value : best.of[lane];
-            winners[lane] = wins ? number(y, x + i) : winners[lane];
+            const bool wins = beats(value, best[lane]);
+            best[lane] = wins ? value : best[lane];
+            winners[lane] = wins ? last_number(y, x + i) : winners[lane];
+            winning_rows[lane] = wins ? y : winning_rows[lane];
           }
         }
       }
     }
     ROI_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane)
-      where[kWidth].of[lane] = static_cast<P>(winners[lane]);
+    for (int lane = 0; lane < kLanes; ++lane) {
+      maxima.where[kHeight].of[lane] = static_cast<P>(winning_rows[lane]);
+      maxima.where[kWidth].of[lane] = static_cast<P>(winners[lane]);
+    }
+  }
+};
+
+// For bins of interpolated samples.
+template <class T>
+struct MaximumKernel {
+  using Read = Reader<T, kLanes>;
+  using P = typename Read::P;
+  using Shared = TileMemory<P>;
+  static constexpr Block kBlock = kMaximumBlock;
+
+  TileJobs<P> jobs;
+
+  ROI_DEVICE void run(const Problem& problem, Shared& memory, int64_t job) const {
+    const Tile<P> tile(problem, jobs, memory, job, kLanes);
+    tile.template for_each_item<kLanes>(/*dealt=*/false, [&](const Item& item) {
+      Maxima<P> maxima(tile);
+      if (tile.is_live()) search(tile, item, maxima);
+      maxima.template store<kDepth>(tile, item);
+    });
   }
 
-  static ROI_DEVICE void search_samples(const Tile<P, kind>& tile, const Item& item, Values& best,
-                                        Values* where) {
-    const Axis<P>* axes = tile.memory.axes;
+  // Calls visit(position) for the samples of a cell along one axis.
+  template <class Visit>
+  static ROI_DEVICE void for_each_sample(const Tile<P>& tile, const Item& item, int axis,
+                                         Visit visit) {
+    Axis<P> bins = tile.record().axes[axis];
+    bins.spacing = Spacing::Bins;  // as a constant, so that no other geometry is compiled here
+    if (axis < 3 - tile.problem.dims) bins.samples = 1;
+    const Run<P> run = cell_run(bins, item.cell[axis]);
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < run.count; ++i)
+      visit(position_of(sample_at(bins, item.cell[axis], run, i)));
+  }
+
+  static ROI_DEVICE void search(const Tile<P>& tile, const Item& item, Maxima<P>& maxima) {
     const Array& map = tile.map();
     const Read read(tile, item);
     bool first = true;
     const auto enter = [&](P z, P y, P x) {
       const P position[3] = {z, y, x};
-      Values values{};
+      typename Read::Sums values{};
       for_each_tap(position, map.side, [&](int pz, int py, int px, P weight) {
         values.add(read(pixel_offset(map, pz, py, px)), weight);
       });
       ROI_UNROLL
       for (int lane = 0; lane < kLanes; ++lane) {
-        if (!first && !beats(values.of[lane], best.of[lane])) continue;
-        best.of[lane] = values.of[lane];
+        if (!first && !beats(values.of[lane], maxima.best.of[lane])) continue;
+        maxima.best.of[lane] = values.of[lane];
         ROI_UNROLL
-        for (int axis = 0; axis < 3; ++axis) where[axis].of[lane] = position[axis];
+        for (int axis = 0; axis < 3; ++axis) maxima.where[axis].of[lane] = position[axis];
       }
       first = false;
     };
-    walk_samples(axes[kDepth], item.cell[kDepth], [&](const Sample<P>& z) {
-      walk_samples(axes[kHeight], item.cell[kHeight], [&](const Sample<P>& y) {
-        walk_samples(axes[kWidth], item.cell[kWidth], [&](const Sample<P>& x) {
-          enter(position_of(z), position_of(y), position_of(x));
-        });
+    for_each_sample(tile, item, kDepth, [&](P z) {
+      for_each_sample(tile, item, kHeight, [&](P y) {
+        for_each_sample(tile, item, kWidth, [&](P x) { enter(z, y, x); });
       });
     });
   }
@@ -123,14 +170,19 @@ struct MaximumKernel {
 
 }  // namespace
 
-void forward_maxima(const Problem& problem, Stream stream) {
-  const Tiling tiling = plan_tiles(problem, {kLanes});
-  const auto run = [&](auto kernel) { launch(problem, kernel, tiling.jobs, stream); };
-  with_map_type(problem, [&](auto element) {
-    using T = decltype(element);
-    if (has(problem, kWholePixels) && winners_are_numbers(problem))
-      return run(MaximumKernel<T, Kind::Pixels>{tiling});
-    run(MaximumKernel<T, Kind::Max>{tiling});
+void forward_maxima(const Problem& problem, Queue queue) {
+  if (!has(problem, kWholePixels)) {
+    return with_map_type<float, Half>(problem, [&](auto element) {
+      launch_tiles<MaximumKernel<decltype(element)>>(problem, queue, {kLanes});
+    });
+  }
+  if (winners_are_numbers(problem)) {
+    return with_map_type<float, Half, BFloat16>(problem, [&](auto element) {
+      launch_tiles<PoolKernel<decltype(element), /*kKeepsNumbers=*/true>>(problem, queue, {kLanes});
+    });
+  }
+  with_map_type<float>(problem, [&](auto element) {
+    launch_tiles<PoolKernel<decltype(element), /*kKeepsNumbers=*/false>>(problem, queue, {kLanes});
   });
 }
 

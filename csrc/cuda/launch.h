@@ -1,10 +1,11 @@
 // All that the kernels need of CUDA. tests/csrc/cuda_on_host.h provides the same on the host.
 //
-// A kernel is a struct with a block's size (kThreads), the blocks that should fit on a
-// multiprocessor (kResident), its shared memory (Shared), and run(problem, shared, job).
+// A kernel is a struct with the type of its sums (P), its row of tuning.h (kBlock), its shared
+// memory (Shared), and run(problem, shared, job).
 #pragma once
 
 #include "cuda/engine.h"
+#include "cuda/tuning.h"
 
 #if !defined(__CUDACC__)
 #include "cuda_on_host.h"
@@ -22,7 +23,8 @@
 
 #define ROI_DEVICE __device__ __forceinline__
 #define ROI_DEVICE_ASSERT(condition) assert(condition)
-#define ROI_GLOBAL(Kernel) __global__ __launch_bounds__(Kernel::kThreads, Kernel::kResident)
+#define ROI_GLOBAL(Kernel) \
+  __global__ __launch_bounds__(Kernel::kBlock.threads, kResidentBlocks<Kernel>)
 #define ROI_SHARED_MEMORY(Type, name) __shared__ Type name
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
@@ -35,8 +37,14 @@ namespace roi_ops::cuda {
 
 constexpr int64_t kMaxBlocks = 0x7fffffff;
 
-// One 16-byte load.
-ROI_DEVICE uint4 load_16_bytes(const void* from) { return __ldg(static_cast<const uint4*>(from)); }
+// One load of 4, 8 or 16 aligned bytes.
+template <class Vector>
+ROI_DEVICE Vector load_vector(const void* from) {
+  using Bits = std::conditional_t<sizeof(Vector) == 16, uint4,
+                                  std::conditional_t<sizeof(Vector) == 8, uint2, uint32_t>>;
+  static_assert(sizeof(Bits) == sizeof(Vector));
+  return same_bits<Vector>(__ldg(static_cast<const Bits*>(from)));
+}
 
 // Tells the compiler that no store of the kernel changes it, so that loads may pass stores.
 template <class T>
@@ -48,11 +56,21 @@ ROI_DEVICE T load_global(const T* from) {
   }
 }
 
-// Keeps the compiler from holding what it has read of shared memory in registers.
-template <class T>
-ROI_DEVICE const T& afresh(const T& value) {
-  asm volatile("" ::: "memory");
-  return value;
+// A byte that was loaded into a whole register, from which a card converts it faster.
+struct LoadedByte {
+  uint32_t value;
+  friend ROI_DEVICE float widen(LoadedByte byte) { return static_cast<float>(byte.value); }
+};
+
+ROI_DEVICE LoadedByte load_global(const uint8_t* from) {
+  LoadedByte byte;
+  asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(byte.value) : "l"(from));
+  return byte;
+}
+
+// Of any types, and aligned. memcpy would not know that, and would copy single bytes.
+ROI_DEVICE void copy_8_bytes(const void* from, void* to) {
+  *static_cast<uint64_t*>(to) = *static_cast<const uint64_t*>(from);
 }
 
 // In 16-byte stores, or one smaller.
@@ -110,6 +128,9 @@ void launch_grid(void (*function)(Arguments...), int64_t blocks, int threads, St
 namespace roi_ops::cuda {
 
 template <class Kernel>
+constexpr int kResidentBlocks = resident_blocks<typename Kernel::P>(Kernel::kBlock);
+
+template <class Kernel>
 ROI_GLOBAL(Kernel)
 void run_jobs(ROI_PARAMETER Problem problem, ROI_PARAMETER Kernel kernel, int64_t jobs) {
   ROI_SHARED_MEMORY(typename Kernel::Shared, shared);
@@ -120,13 +141,13 @@ void run_jobs(ROI_PARAMETER Problem problem, ROI_PARAMETER Kernel kernel, int64_
 }
 
 template <class Kernel>
-void launch(const Problem& problem, const Kernel& kernel, int64_t jobs, Stream stream) {
+void launch(const Problem& problem, const Kernel& kernel, int64_t jobs, Stream stream,
+            int threads = Kernel::kBlock.threads) {
   static_assert(sizeof(typename Kernel::Shared) <= 48 << 10,
                 "more shared memory than every card has");
   static_assert(sizeof problem + sizeof kernel + sizeof jobs <= 4096, "too many parameters");
   if (jobs == 0) return;
-  launch_grid(run_jobs<Kernel>, std::min(jobs, kMaxBlocks), Kernel::kThreads, stream, problem,
-              kernel, jobs);
+  launch_grid(run_jobs<Kernel>, std::min(jobs, kMaxBlocks), threads, stream, problem, kernel, jobs);
 }
 
 }  // namespace roi_ops::cuda

@@ -5,15 +5,16 @@
 namespace roi_ops::cuda {
 namespace {
 
-constexpr int kSide = 16;
+constexpr int kSide = kWindowSide;
 
 // For each pixel along one axis of a window, the cells of a box that weigh it.
 template <class P>
 struct CellsByPixel {
-  // One thread makes the taps of all the cells that share a slot.
+  // One thread fetches the taps of all the cells that share a slot.
   static constexpr int kSlots = 8;
 
-  Axis<P> axis;
+  const CellEntry<P>* entries;  // of the axis, in the table
+  const Tap<P>* taps;           // of the box
   Span cells[kSide];
   P weights[kSide][kSlots + 1];  // an odd pitch, against bank conflicts
 
@@ -23,20 +24,25 @@ struct CellsByPixel {
     for (int pixel = slot; pixel < kSide; pixel += kSlots) cells[pixel] = {kMaxOutputSide, 0};
   }
 
-  ROI_DEVICE void add(int cell, int origin) {
-    for_each_tap(afresh(axis), cell, cell_run(axis, cell, {origin, origin + kSide}),
-                 [&](int pixel, P weight) {
-                   if (pixel < origin || pixel >= origin + kSide) return;
-                   weights[pixel - origin][cell % kSlots] = weight;
-                   atomicMin(&cells[pixel - origin].begin, cell);
-                   atomicMax(&cells[pixel - origin].end, cell + 1);
-                 });
+  ROI_DEVICE TapRun<P> taps_from(int cell, int pixel) const {
+    const TapRun<P> run{taps + entries[cell].first_tap, entries[cell].count};
+    return run.from(run.before(pixel));
+  }
+
+  ROI_DEVICE void add(int cell, Span window) {
+    if (entries[cell].pixels.within(window).empty()) return;
+    const TapRun<P> run = taps_from(cell, window.begin);
+    ROI_KEEP_ROLLED
+    for (int i = 0; i < run.count && run.taps[i].pixel < window.end; ++i) {
+      const int pixel = run.taps[i].pixel - window.begin;
+      weights[pixel][cell % kSlots] = run.taps[i].weight;
+      include_atomically(cells[pixel], {cell, cell + 1});
+    }
   }
 
   ROI_DEVICE P weight_in(int cell, int pixel) const {
-    P weight = 0;
-    walk_taps(afresh(axis), cell, [&](int own, P share) { weight += own == pixel ? share : 0; });
-    return weight;
+    const TapRun<P> run = taps_from(cell, pixel);
+    return run.count > 0 && run.taps->pixel == pixel ? run.taps->weight : 0;
   }
 
   // Calls visit(cell, weight), in rising order.
@@ -44,7 +50,7 @@ struct CellsByPixel {
   ROI_DEVICE void for_each_cell(int origin, int pixel, Visit visit) const {
     const Span& span = cells[pixel];
     ROI_KEEP_ROLLED
-    for (int cell = span.begin; cell < afresh(span).end; ++cell) {
+    for (int cell = span.begin; cell < span.end; ++cell) {
       P weight = weights[pixel][cell % kSlots];
       if (span.end - span.begin > kSlots) weight = weight_in(cell, origin + pixel);
       if (weight != 0) visit(cell, weight);
@@ -52,47 +58,48 @@ struct CellsByPixel {
   }
 };
 
-template <class P, Kind kind>
+template <class Real, bool kOfMaxima>
 struct PixelOwnerKernel {
-  static constexpr int kChannels = (kind == Kind::Winners ? 32 : 64) / sizeof(P);
-  static constexpr int kThreads = kSide * kSide, kResident = sizeof(P) == 8 ? 1 : 3;
-  static constexpr int kBoxes = 32 / sizeof(P);  // whose taps are made at once, by a warp each
+  using P = Real;
+  static constexpr Block kBlock = kPixelOwnerBlock;
+  static constexpr int kThreads = kBlock.threads, kChannels = (kOfMaxima ? 32 : 64) / sizeof(P);
+  static constexpr int kBoxes =
+      kThreads / kWarp * 4 / sizeof(P);  // fetched at once, by a warp each
   using OwnWindow = Window<kSide, kSide, kChannels>;
-  using Table = CellsByPixel<P>;
+  using Lookup = CellsByPixel<P>;
 
   struct Shared {
     OwnWindow window;
     Hits<kThreads> hits;
-    Table tables[kBoxes][3];
+    Lookup lookups[kBoxes][3];
   };
 
-  const Span* footprints;
-  int level;
+  WindowJobs<P> jobs;
 
   ROI_DEVICE void run(const Problem& problem, Shared& shared, int64_t job) const {
     const OwnWindow& window = shared.window;
-    if (thread_index() == 0) shared.window = OwnWindow::at(problem, level, job);
+    if (thread_index() == 0) shared.window = OwnWindow::at(problem, jobs.map, job);
     __syncthreads();
     P sums[kChannels] = {};
-    const auto touches = [&](int64_t box) {
-      return window.template meets_box<P>(problem, footprints, box) &&
+    const auto touches = [&](int box) {
+      return window.meets_box(problem, jobs, box) &&
              (problem.mode != Mode::PositionSensitive || own_cell_touches(problem, window, box));
     };
-    shared.hits.for_each_batch(problem.crops.count, touches, [&](int64_t first, int count) {
+    shared.hits.for_each_round(jobs.table.boxes, touches, [&](int first, int count) {
       ROI_KEEP_ROLLED
       for (int done = 0; done < count; done += kBoxes) {
         const uint8_t* boxes = shared.hits.list + done;
         const int at_once = min(count - done, kBoxes), warp = thread_index() / 32;
-        make_tables(problem, shared, warp < at_once ? first + boxes[warp] : -1);
+        make_lookups(problem, shared, warp < at_once ? first + boxes[warp] : -1);
         ROI_KEEP_ROLLED
         for (int i = 0; i < at_once; ++i)
-          add_box(problem, window, shared.tables[i], first + boxes[i], sums);
+          add_box(problem, window, shared.lookups[i], first + boxes[i], sums);
         __syncthreads();
       }
     });
     ROI_UNROLL
     for (int nth = 0; nth < kChannels; ++nth)
-      window.store(problem, thread_index() / kSide, thread_index() % kSide, nth, sums[nth]);
+      window.store(problem, jobs, thread_index() / kSide, thread_index() % kSide, nth, sums[nth]);
   }
 
   static ROI_DEVICE int own_cell(const Problem& problem, const OwnWindow& window, int axis) {
@@ -100,54 +107,56 @@ struct PixelOwnerKernel {
     return axis == kWidth ? window.own_cell % width : axis == kHeight ? window.own_cell / width : 0;
   }
 
-  ROI_DEVICE bool own_cell_touches(const Problem& problem, const OwnWindow& window,
-                                   int64_t box) const {
-    bool touches = true;
-    ROI_KEEP_ROLLED
-    for (int axis = kHeight; axis <= kWidth && touches; ++axis) {
-      const Axis<P> geometry = box_axis<P>(problem, box, level, axis);
-      touches = window.meets(axis, span_around_bin(geometry, own_cell(problem, window, axis)));
-    }
-    return touches;
+  ROI_DEVICE bool own_cell_touches(const Problem& problem, const OwnWindow& window, int box) const {
+    const auto meets = [&](int axis) {
+      return window.meets(axis,
+                          jobs.table.entry(box, axis, own_cell(problem, window, axis)).pixels);
+    };
+    return meets(kHeight) && meets(kWidth);
   }
 
   // For this warp's box, if any. Has two barriers, the second at its end.
-  ROI_DEVICE void make_tables(const Problem& problem, Shared& shared, int64_t box) const {
-    const int axis = thread_index() % 32 / Table::kSlots, slot = thread_index() % Table::kSlots;
-    Table* const table = box >= 0 && axis < 3 ? &shared.tables[thread_index() / 32][axis] : nullptr;
-    if (table) table->clear(slot);
-    if (table && slot == 0) table->axis = box_axis<P>(problem, box, level, axis);
+  ROI_DEVICE void make_lookups(const Problem& problem, Shared& shared, int box) const {
+    const int axis = thread_index() % 32 / Lookup::kSlots, slot = thread_index() % Lookup::kSlots;
+    Lookup* const lookup =
+        box >= 0 && axis < 3 ? &shared.lookups[thread_index() / 32][axis] : nullptr;
+    if (lookup) lookup->clear(slot);
+    if (lookup && slot == 0) {
+      lookup->entries = &jobs.table.entry(box, axis, /*cell=*/0);
+      lookup->taps = jobs.table.taps_of(box);
+    }
     __syncthreads();
-    if (table) {
+    if (lookup) {
       const bool by_cell = problem.mode == Mode::PositionSensitive;
       const int begin = by_cell ? own_cell(problem, shared.window, axis) : 0;
       const int end = by_cell ? begin + 1 : problem.crops.side[axis];
       ROI_KEEP_ROLLED
-      for (int cell = begin + slot; cell < end; cell += Table::kSlots)
-        table->add(cell, shared.window.origin[axis]);
+      for (int cell = begin + slot; cell < end; cell += Lookup::kSlots)
+        lookup->add(cell, shared.window.span(axis));
     }
     __syncthreads();
   }
 
-  static ROI_DEVICE void add_box(const Problem& problem, const OwnWindow& window,
-                                 const Table* tables, int64_t box, P* sums) {
+  ROI_DEVICE void add_box(const Problem& problem, const OwnWindow& window, const Lookup* lookups,
+                          int box, P* sums) const {
     const int row = thread_index() / kSide, column = thread_index() % kSide;
-    if (tables[kHeight].cells[row].end == 0 || tables[kWidth].cells[column].end == 0) return;
+    if (lookups[kHeight].cells[row].end == 0 || lookups[kWidth].cells[column].end == 0) return;
     const Array& crops = problem.crops;
     const int* origin = window.origin;
     const int64_t rest = crops.channels - window.channel;
     const int lanes = rest < kChannels ? static_cast<int>(rest) : kChannels;
-    tables[kDepth].for_each_cell(origin[kDepth], 0, [&](int z, P weight_z) {
-      tables[kHeight].for_each_cell(origin[kHeight], row, [&](int y, P weight_y) {
-        tables[kWidth].for_each_cell(origin[kWidth], column, [&](int x, P weight_x) {
+    lookups[kDepth].for_each_cell(origin[kDepth], 0, [&](int z, P weight_z) {
+      lookups[kHeight].for_each_cell(origin[kHeight], row, [&](int y, P weight_y) {
+        lookups[kWidth].for_each_cell(origin[kWidth], column, [&](int x, P weight_x) {
           P gradient[kChannels];
           load_lanes(crops,
-                     channel_offset(crops, box, window.channel) + pixel_offset(crops, z, y, x),
+                     channel_offset(crops, jobs.table.first_box + box, window.channel) +
+                         pixel_offset(crops, z, y, x),
                      lanes, gradient);
-          if constexpr (kind == Kind::Winners) {
+          if constexpr (kOfMaxima) {
             const Array& like = problem.winners[kWidth];
-            const int64_t at =
-                channel_offset(like, box, window.channel) + pixel_offset(like, z, y, x);
+            const int64_t at = channel_offset(like, jobs.table.first_box + box, window.channel) +
+                               pixel_offset(like, z, y, x);
             const int pixel[3] = {origin[kDepth], origin[kHeight] + row, origin[kWidth] + column};
             add_if_won(problem, at, lanes, pixel, gradient, sums);
           } else {
@@ -195,16 +204,16 @@ struct PixelOwnerKernel {
 };
 
 template <class P>
-void spread_as(const Problem& problem, const Span* footprints, Stream stream) {
+void spread_as(const Problem& problem, Queue queue) {
   if (problem.mode == Mode::Max)
-    return launch_on_windows<PixelOwnerKernel<P, Kind::Winners>>(problem, footprints, stream);
-  launch_on_windows<PixelOwnerKernel<P, Kind::Separable>>(problem, footprints, stream);
+    return launch_on_windows<PixelOwnerKernel<P, /*kOfMaxima=*/true>>(problem, queue);
+  launch_on_windows<PixelOwnerKernel<P, /*kOfMaxima=*/false>>(problem, queue);
 }
 
 }  // namespace
 
-void spread_to_owned_pixels(const Problem& problem, const Span* footprints, Stream stream) {
-  (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(problem, footprints, stream);
+void spread_to_owned_pixels(const Problem& problem, Queue queue) {
+  (sums_in_double(problem) ? spread_as<double> : spread_as<float>)(problem, queue);
 }
 
 }  // namespace roi_ops::cuda

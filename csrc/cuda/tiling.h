@@ -5,22 +5,20 @@
 
 namespace roi_ops::cuda {
 
-constexpr int kTileThreads = 128;
-constexpr int kTileSide = 32;
-constexpr int kTileTaps = 448;  // for the cells of all three axes
-constexpr int kMaxGroups = 64;
-
 // What a kernel asks of its jobs. A thread works on a group of `lanes` channels.
 struct TileLimits {
   int lanes;
   int side = kTileSide, cells = kTileSide * kTileSide;
   int items = kMaxGroups * kTileThreads;  // cells times groups
+  int groups = kMaxGroups;
+  int side_by_side = kMaxGroups;  // see Tiling
+  bool has_even_widths = true;    // or else the last tile of a row takes what is left
 };
 
 struct Tiling {
   Divisor side[3];  // of a tile
   int tiles[3];
-  int tap_pitch;         // the taps kept for a cell; odd, against bank conflicts
+  int lines;             // rows of cells in a tile, through all its slices
   Divisor cells;         // in a tile
   int groups;            // in a job
   Divisor side_by_side;  // groups that neighbouring threads take, before they take the next cell
@@ -41,16 +39,17 @@ inline bool has_vectors(const Array& array, int lanes) {
 }
 
 inline bool maps_have_vectors(const Problem& problem, int lanes) {
-  return problem.mode != Mode::PositionSensitive &&
-         std::all_of(problem.levels.first, problem.levels.first + problem.level_count,
-                     [&](const Level& level) { return has_vectors(level.map, lanes); });
+  for (int level = 0; level < problem.level_count; ++level) {
+    if (!has_vectors(problem.levels[level].map, lanes)) return false;
+  }
+  return problem.mode != Mode::PositionSensitive;
 }
 
-// Each job makes its taps again, so it should have many channels. But the jobs in flight should
+// Each job fetches its taps again, so it should have many channels. But the jobs in flight should
 // share a part of the maps that fits L2, and there should be several waves of them.
 inline int groups_in_a_job(const Problem& problem, const TileLimits& limits, int64_t tiles,
                            int cells) {
-  constexpr int kWantedJobs = 24;  // for each multiprocessor
+  if (limits.groups == 1) return 1;
   const Card card = current_card();
   const Array& first = problem.levels[0].map;
   const int64_t groups = std::max<int64_t>(divide_up(problem.crops.channels, limits.lanes), 1);
@@ -65,35 +64,31 @@ inline int groups_in_a_job(const Problem& problem, const TileLimits& limits, int
   const int64_t in_a_line = 128 / (limits.lanes * element_size(first.dtype));
   const int64_t step = channels_adjacent(first) ? in_a_line : 1;
   const int64_t least = std::max<int64_t>(kTileThreads / cells, step);
-  const int64_t most = std::min<int64_t>({groups, kMaxGroups, limits.items / cells});
+  const int64_t most = std::min<int64_t>({groups, limits.groups, limits.items / cells});
   const int64_t wanted = static_cast<int64_t>(std::min({cached, shared_out, 1.0 * most}));
   return static_cast<int>(std::min(std::max(wanted / step * step, least), most));
 }
 
-inline Tiling plan_tiles(const Problem& problem, TileLimits limits) {
+inline Tiling plan_tiles(const Problem& problem, int64_t boxes, const TileLimits& limits) {
   const Array &crops = problem.crops, &map = problem.levels[0].map;
-  // Long sides leave room for few taps in a cell.
-  const int bin =
-      std::max(map.side[kHeight] / crops.side[kHeight], map.side[kWidth] / crops.side[kWidth]);
-  const int taps = problem.sampling_ratio ? 2 * problem.sampling_ratio : bin + 2;
-  if (taps >= kTileTaps / (2 * kTileSide + 1)) limits.side = std::min(limits.side, kTileSide / 2);
-
   Tiling tiling{};
-  int cells = 1, sides = 0;
-  int64_t tiles = crops.count;
+  int cells = 1;
+  int64_t tiles = boxes;
   for (int axis = kWidth; axis >= kDepth; --axis) {
-    const int64_t count = divide_up(crops.side[axis], std::min(limits.cells / cells, limits.side));
-    const int side = static_cast<int>(divide_up(crops.side[axis], count));
+    const int most = std::min({limits.cells / cells, limits.side, crops.side[axis]});
+    const int64_t count = divide_up(crops.side[axis], most);
+    const bool is_even = limits.has_even_widths || axis != kWidth;
+    const int side = is_even ? static_cast<int>(divide_up(crops.side[axis], count)) : most;
     tiling.side[axis] = Divisor::of(side);
     tiling.tiles[axis] = static_cast<int>(count);
     cells *= side;
-    sides += side;
     tiles *= count;
   }
-  tiling.tap_pitch = (kTileTaps / sides - 1) | 1;
+  tiling.lines = cells / tiling.side[kWidth].divisor;
   tiling.cells = Divisor::of(cells);
   tiling.groups = groups_in_a_job(problem, limits, tiles, cells);
-  tiling.side_by_side = Divisor::of(channels_adjacent(map) ? tiling.groups : 1);
+  tiling.side_by_side =
+      Divisor::of(channels_adjacent(map) ? std::min(tiling.groups, limits.side_by_side) : 1);
   tiling.jobs = tiles * divide_up(crops.channels, tiling.groups * limits.lanes);
   return tiling;
 }

@@ -1,8 +1,9 @@
 // What the deterministic kernels share. A block owns a window of the gradient, visits the boxes
-// that touch it in order, and writes the window once, in the gradient's own dtype.
+// that touch it in order, and writes the window in the gradient's own dtype. Each further batch of
+// boxes adds to that.
 #pragma once
 
-#include "cuda/access.h"
+#include "cuda/table.h"
 
 namespace roi_ops::cuda {
 
@@ -13,14 +14,14 @@ struct Hits {
   uint8_t list[kThreads];
   static_assert(kThreads <= 256, "a byte names a thread");
 
-  // Tests the numbers below `count`, a thread each. For each batch, all threads then call
+  // Tests the numbers below `count`, a thread each. In each round, all threads then call
   // visit(first, how many passed), and first + list[i] are those, in rising order.
   template <class Test, class Visit>
-  ROI_DEVICE void for_each_batch(int64_t count, Test passes, Visit visit) {
+  ROI_DEVICE void for_each_round(int count, Test passes, Visit visit) {
     const int thread = thread_index(), word = thread / 32;
     const uint32_t bit = 1u << thread % 32;
     ROI_KEEP_ROLLED
-    for (int64_t first = 0; first < count; first += kThreads) {
+    for (int first = 0; first < count; first += kThreads) {
       if (thread < kThreads / 32) bits[thread] = 0;
       __syncthreads();
       const bool passed = first + thread < count && passes(first + thread);
@@ -39,11 +40,19 @@ struct Hits {
   }
 };
 
+// The first member of each kernel that takes windows. A launch serves one level.
+template <class P>
+struct WindowJobs {
+  Table<P> table;
+  Array map;
+  int level;
+};
+
 // A rectangle in one slice of one image, and the channels of the map that feed some of the crops'.
 template <int kRows, int kColumns, int kChannels>
 struct Window {
   int64_t image, channel;  // the crops' first
-  int level, origin[3];
+  int origin[3];
   int own_cell;  // the one that reads these channels, if the map is position-sensitive
 
   static ROI_SHARED int64_t channel_step(const Problem& problem) {
@@ -51,18 +60,16 @@ struct Window {
     return problem.mode == Mode::PositionSensitive ? int64_t{cells[kHeight]} * cells[kWidth] : 1;
   }
 
-  static int64_t count(const Problem& problem, int level) {
-    const Array& map = problem.levels[level].map;
+  static int64_t count(const Problem& problem, const Array& map) {
     return map.count * divide_up(problem.crops.channels, kChannels) * channel_step(problem) *
            map.side[kDepth] * divide_up(map.side[kHeight], kRows) *
            divide_up(map.side[kWidth], kColumns);
   }
 
-  static ROI_DEVICE Window at(const Problem& problem, int level, int64_t job) {
-    const int* side = problem.levels[level].map.side;
+  static ROI_DEVICE Window at(const Problem& problem, const Array& map, int64_t job) {
+    const int* side = map.side;
     const auto next = [&](int64_t count) { return static_cast<int>(take(job, count)); };
     Window window;
-    window.level = level;
     window.origin[kWidth] = next(divide_up(side[kWidth], kColumns)) * kColumns;
     window.origin[kHeight] = next(divide_up(side[kHeight], kRows)) * kRows;
     window.origin[kDepth] = next(side[kDepth]);
@@ -81,33 +88,41 @@ struct Window {
   }
 
   template <class P>
-  ROI_DEVICE bool meets_box(const Problem& problem, const Span* footprints, int64_t box) const {
-    const Span z = footprints[3 * box], y = footprints[3 * box + 1], x = footprints[3 * box + 2];
-    if (!meets(kDepth, z) || !meets(kHeight, y) || !meets(kWidth, x)) return false;
-    const Placement place = place_box<P>(problem, box);
-    return place.image == image && place.level == level;
+  ROI_DEVICE bool meets_box(const Problem& problem, const WindowJobs<P>& jobs, int box) const {
+    const BoxRecord<P>& record = jobs.table.records[box];
+    const Span z = record.footprint[kDepth], y = record.footprint[kHeight],
+               x = record.footprint[kWidth];
+    return record.map_number == number_of_map(problem, image, jobs.level) && meets(kDepth, z) &&
+           meets(kHeight, y) && meets(kWidth, x);
   }
 
   // Takes a row, a column and a channel within the window, and skips what lies beyond the map.
   template <class P>
-  ROI_DEVICE void store(const Problem& problem, int row, int column, int nth, P sum) const {
-    const Array& map = problem.levels[level].map;
+  ROI_DEVICE void store(const Problem& problem, const WindowJobs<P>& jobs, int row, int column,
+                        int nth, P sum) const {
+    const Array& map = jobs.map;
     const int y = origin[kHeight] + row, x = origin[kWidth] + column;
     if (y >= map.side[kHeight] || x >= map.side[kWidth] || channel + nth >= problem.crops.channels)
       return;
     const int64_t at =
         channel_offset(map, image, (channel + nth) * channel_step(problem) + own_cell);
-    with_float<P>(map, at + pixel_offset(map, origin[kDepth], y, x),
-                  [&](auto* to) { narrow(sum, *to); });
+    with_float<P>(map, at + pixel_offset(map, origin[kDepth], y, x), [&](auto* to) {
+      narrow(jobs.table.first_box > 0 ? widen(*to) + sum : sum, *to);
+    });
   }
 };
 
 template <class Kernel>
-void launch_on_windows(const Problem& problem, const Span* footprints, Stream stream) {
-  for (int level = 0; level < problem.level_count; ++level)
-    launch(problem, Kernel{footprints, level}, Kernel::OwnWindow::count(problem, level), stream);
+void launch_on_windows(const Problem& problem, Queue queue) {
+  for_each_batch<typename Kernel::P>(problem, queue, [&](const auto& table) {
+    for (int level = 0; level < problem.level_count; ++level) {
+      const Array& map = problem.levels[level].map;
+      launch(problem, Kernel{{table, map, level}}, Kernel::OwnWindow::count(problem, map),
+             queue.stream);
+    }
+  });
 }
 
-void spread_to_owned_pixels(const Problem& problem, const Span* footprints, Stream stream);
+void spread_to_owned_pixels(const Problem& problem, Queue queue);
 
 }  // namespace roi_ops::cuda

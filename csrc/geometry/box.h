@@ -9,7 +9,7 @@
 namespace roi_ops {
 
 // Unused: its index is -1. Faulty: its index or level is a fraction, or out of range. Elsewhere:
-// another launch, or another path, writes it.
+// another of the CPU's paths writes it.
 enum class BoxState { Live, Unused, NonFinite, Faulty, Elsewhere };
 
 struct Placement {
@@ -93,13 +93,9 @@ ROI_SHARED Placement place_box(const Problem& problem, int64_t box) {
   if (image != -1 &&
       (image < 0 || image >= problem.batch_size || level < 0 || level >= problem.level_count))
     return {BoxState::Faulty, 0, 0};
-  // An unused box goes with the first image.
-  const int64_t in_list = (image == -1 ? 0 : image) - problem.first_image;
-  if (problem.is_image_list && (in_list < 0 || in_list >= problem.level_count))
-    return {BoxState::Elsewhere, 0, 0};
   if (image == -1) return {BoxState::Unused, 0, 0};
   if (!is_finite) return {BoxState::NonFinite, 0, 0};
-  if (problem.is_image_list) return {BoxState::Live, static_cast<int>(in_list), 0};
+  if (problem.is_image_list) return {BoxState::Live, static_cast<int>(image), 0};
   const int chosen =
       problem.canonical_scale > 0 ? level_by_area<P>(problem, box) : static_cast<int>(level);
   return {BoxState::Live, chosen, image};
@@ -118,18 +114,18 @@ ROI_SHARED P with_fill(P sum, P fill, P missing) {
 
 // Of an upright box, before they are scaled.
 template <class P>
-ROI_SHARED Ends<P> ends_of_box(const Problem& problem, int64_t box, int level, int axis) {
+ROI_SHARED Ends<P> ends_of_box(const Problem& problem, int64_t box, const Level& level, int axis) {
   const int first = first_end(problem, axis);
   const P low = coordinate<P>(problem, box, first);
   const P high = coordinate<P>(problem, box, first + problem.dims);
   if (!problem.clip) return {low, high};
-  const P length = static_cast<P>(problem.levels[level].map.side[axis]);
+  const P length = static_cast<P>(level.map.side[axis]);
   return {clamped<P>(low, 0, length), clamped<P>(high, 0, length)};
 }
 
 // Along the height or the width of an upright box.
 template <class P>
-ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, int level, int axis) {
+ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, const Level& level, int axis) {
   if (problem.fit == Fit::Stretch) return {0, problem.crops.side[axis]};
   const auto side = [&](int along) {
     const Ends<P> ends = ends_of_box<P>(problem, box, level, along);
@@ -142,13 +138,13 @@ ROI_SHARED Span cells_of_box(const Problem& problem, int64_t box, int level, int
 
 // The depth axis of a 2-D problem has one cell, which weighs pixel 0 by 1.
 template <class N>
-ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, int level, int axis) {
+ROI_SHARED Axis<N> box_axis(const Problem& problem, int64_t box, const Level& level, int axis) {
   using P = Real<N>;
   if (axis < 3 - problem.dims) return plain_axis(Spacing::Even, /*length=*/1, N(0), N(0));
-  const P scale = static_cast<P>(problem.levels[level].scale[axis]);
+  const P scale = static_cast<P>(level.scale[axis]);
   const auto [low, high] = ends_of_box<P>(problem, box, level, axis);
   return make_axis<N>(problem.convention, Number<N>::low_end(low) * scale,
-                      Number<N>::high_end(high) * scale, problem.levels[level].map.side[axis],
+                      Number<N>::high_end(high) * scale, level.map.side[axis],
                       cells_of_box<P>(problem, box, level, axis), problem.sampling_ratio,
                       problem.filter);
 }
@@ -164,9 +160,8 @@ struct PointBox {
 };
 
 template <class P>
-ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level) {
-  const Level& at = problem.levels[level];
-  const int *lengths = at.map.side + kHeight, *cells = problem.crops.side + kHeight;
+ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, const Level& level) {
+  const int *lengths = level.map.side + kHeight, *cells = problem.crops.side + kHeight;
   P values[8];
   if (problem.traits.form == BoxForm::Matrix) {
     double matrix[6];
@@ -185,7 +180,7 @@ ROI_SHARED PointBox<P> point_box(const Problem& problem, int64_t box, int level)
     points.quad = make_quad(values, lengths, used, problem.sampling_ratio, problem.filter,
                             /*is_affine=*/problem.traits.form == BoxForm::Matrix);
   } else {
-    const P scale = static_cast<P>(at.scale[kWidth]);
+    const P scale = static_cast<P>(level.scale[kWidth]);
     points.rotated = make_rotated(values, scale, lengths, cells, problem.sampling_ratio);
   }
   return points;

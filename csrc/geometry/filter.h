@@ -22,7 +22,7 @@ ROI_SHARED P missing_on_either(P one, P other) {
 // Keys' parameter: Pillow's, and that of OpenCV and grid_sample.
 constexpr double kSoftCubic = -0.5, kSharpCubic = -0.75;
 
-ROI_SHARED int radius_of(Interpolation kind) {
+ROI_SHARED constexpr int radius_of(Interpolation kind) {
   return kind == Interpolation::Lanczos ? 3 : kind == Interpolation::Cubic ? 2 : 1;
 }
 

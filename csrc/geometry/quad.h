@@ -138,6 +138,7 @@ struct QuadLine {
   Projective<P> left, right;
   P origin_y, origin_x;
 
+  QuadLine() = default;
   ROI_SHARED QuadLine(const Quad<P>& quad, P v)
       : left(between(quad.corners[0], quad.corners[3], v)),
         right(between(quad.corners[1], quad.corners[2], v)),
@@ -202,7 +203,7 @@ ROI_SHARED Span span_of(const Quad<P>& quad, Along axis, Span rows, Span columns
                       share_across(quad, columns.end - 1, last));
 }
 
-ROI_SHARED int taps_per_sample(Interpolation kind) {
+ROI_SHARED constexpr int taps_per_sample(Interpolation kind) {
   return kind == Interpolation::Nearest ? 1 : 2 * radius_of(kind);
 }
 
@@ -219,42 +220,56 @@ ROI_SHARED P near_the_map(Filter filter, P position, int length) {
   return clamped<P>(position, -margin, static_cast<P>(length - 1) + margin);
 }
 
-// Calls visit(pixel, weight) for the pixels of a position on one axis, as grid_sample reads them.
-// They may lie off the map.
-ROI_TAKES_CALLBACK
-template <class P, class Visit>
-ROI_SHARED void for_each_pixel(Filter filter, P position, int length, Visit&& visit) {
-  const Interpolation kind = filter.interpolation;
-  const P p = near_the_map(filter, position, length);
-  const int first = static_cast<int>(floor(p)) + 1 - radius_of(kind);
-  ROI_KEEP_ROLLED
-  for (int pixel = first; pixel < first + taps_per_sample(kind); ++pixel) {
-    const P distance = fabs(p - static_cast<P>(pixel));
-    visit(filter.border ? clamped(pixel, 0, length - 1) : pixel,
-          kind == Interpolation::Nearest ? P(1) : filter_weight(kind, distance, P(kSharpCubic)));
+// The pixels of a position on one axis, as grid_sample reads them. They may lie off the map.
+template <class P>
+struct PointTaps {
+  Filter filter;
+  int length;
+  P position;
+  int first;
+
+  ROI_SHARED PointTaps(Filter filter_, P given, int length_)
+      : filter(filter_),
+        length(length_),
+        position(near_the_map(filter, given, length)),
+        first(static_cast<int>(floor(position)) + 1 - radius_of(filter.interpolation)) {}
+
+  ROI_SHARED int count() const { return taps_per_sample(filter.interpolation); }
+
+  ROI_SHARED int nearest_on_map(int nth) const { return clamped(first + nth, 0, length - 1); }
+
+  ROI_SHARED bool is_on_map(int nth) const {
+    return filter.border || static_cast<unsigned>(first + nth) < static_cast<unsigned>(length);
   }
-}
+
+  ROI_SHARED P weight(int nth) const {
+    if (filter.interpolation == Interpolation::Nearest) return 1;
+    const P distance = fabs(position - static_cast<P>(first + nth));
+    return filter_weight(filter.interpolation, distance, P(kSharpCubic));
+  }
+
+  // The share of the weight that falls on no pixel: exactly 0 or 1 where it is none or all.
+  ROI_SHARED P missing_share() const {
+    P beyond = 0, within = 0;
+    for (int nth = 0; nth < count(); ++nth) {
+      within += is_on_map(nth) ? weight(nth) : 0;
+      beyond += is_on_map(nth) ? 0 : weight(nth);
+    }
+    return within == 0 ? 1 : beyond;
+  }
+};
 
 ROI_TAKES_CALLBACK
 template <class P, class Emit>
 ROI_SHARED void for_each_tap(Filter filter, P position, int length, Emit&& emit) {
-  for_each_pixel(filter, position, length,
-                 [&](int pixel, P weight) { emit_tap(pixel, weight, length, emit); });
+  const PointTaps<P> taps(filter, position, length);
+  ROI_KEEP_ROLLED
+  for (int nth = 0; nth < taps.count(); ++nth) {
+    if (taps.is_on_map(nth)) emit_tap(taps.nearest_on_map(nth), taps.weight(nth), length, emit);
+  }
 }
 
-// The share of a position's weight that falls on no pixel: exactly 0 or 1 where it is none or all.
-template <class P>
-ROI_SHARED P missing_share(Filter filter, P position, int length) {
-  P beyond = 0, within = 0;
-  for_each_pixel(filter, position, length, [&](int pixel, P weight) {
-    const bool is_on_map = pixel >= 0 && pixel < length;
-    within += is_on_map ? weight : 0;
-    beyond += is_on_map ? 0 : weight;
-  });
-  return within == 0 ? 1 : beyond;
-}
-
-// The same for a cell.
+// The share of a cell's weight that falls on no pixel.
 template <class P>
 ROI_SHARED P missing_share(const Quad<P>& quad, int row, int column) {
   if (quad.samples == 0 || !quad.used.rows.holds(row) || !quad.used.columns.holds(column)) return 1;
@@ -264,8 +279,8 @@ ROI_SHARED P missing_share(const Quad<P>& quad, int row, int column) {
     P y, x;
     QuadLine<P>(quad, share_down(quad, row, n / quad.samples))
         .position(share_across(quad, column, n % quad.samples), y, x);
-    sum += missing_on_either(missing_share(quad.filter, y, quad.height),
-                             missing_share(quad.filter, x, quad.width));
+    sum += missing_on_either(PointTaps<P>(quad.filter, y, quad.height).missing_share(),
+                             PointTaps<P>(quad.filter, x, quad.width).missing_share());
   }
   return sum / static_cast<P>(quad.samples * quad.samples);
 }

@@ -46,36 +46,49 @@ ROI_SHARED void for_each_tap(const Axis<N>& axis, int cell, Run<Real<N>> run, Em
   emit_tap(pixel + 1, next_weight, axis.length, emit);
 }
 
-// Calls visit(sample) for those of `find_run()`. That is asked again for each sample, and so need
-// not be kept in a GPU's registers meanwhile.
-ROI_TAKES_CALLBACK
-template <class N, class Find, class Visit>
-ROI_SHARED void walk_samples(const Axis<N>& axis, int cell, Find find_run, Visit visit) {
-  ROI_KEEP_ROLLED
-  for (int i = 0;; ++i) {
-    const auto run = find_run();
-    if (i >= run.count) return;
-    visit(sample_at(axis, cell, run, i));
+// No fewer than the taps of a run.
+template <class N>
+ROI_SHARED int most_taps_of_run(const Axis<N>& axis, Run<Real<N>> run) {
+  const bool are_pixels = axis.spacing == Spacing::Pixels ||
+                          axis.spacing == Spacing::CoveredPixels ||
+                          axis.spacing == Spacing::Filtered;
+  const int taps = are_pixels ? run.count : 2 * run.count;
+  return taps < axis.length ? taps : axis.length;
+}
+
+// No fewer than those of all cells together, for any box whose axis is of this kind. Where bins
+// grow with the box, only a few of them can weigh any one pixel. The rest covers rounding.
+inline int64_t most_taps_of_axis(const Axis<float>& kind, int64_t cells, int sampling_ratio) {
+  const int64_t length = kind.length, in_growing_bins = 3 * length + 24 * cells;
+  const auto in_each_cell = [&](int taps) { return cells * (taps < length ? taps : length); };
+  switch (kind.spacing) {
+    case Spacing::Even:
+    case Spacing::Nearest:
+    case Spacing::Extrapolated:
+    case Spacing::Pasted: return in_each_cell(2);
+    case Spacing::Bins: return sampling_ratio ? in_each_cell(2 * sampling_ratio) : in_growing_bins;
+    case Spacing::Pixels:
+    case Spacing::CoveredPixels:
+    case Spacing::Integrated: return in_growing_bins;
+    case Spacing::Filtered: break;
   }
+  const Interpolation filter = kind.filter.interpolation;
+  if (filter == Interpolation::Nearest) return cells;
+  const int diameter = 2 * radius_of(filter);
+  const bool widens = kind.filter.antialias || filter == Interpolation::Area;
+  return in_each_cell(diameter + 3) + (widens ? (diameter + 1) * length : 0);
 }
 
-template <class N, class Visit>
-ROI_SHARED void walk_samples(const Axis<N>& axis, int cell, Visit visit) {
-  walk_samples(axis, cell, [run = cell_run(axis, cell)] { return run; }, visit);
-}
-
-// Like for_each_tap, but with a single call of `emit` in the code and no merging, so that three of
-// these nest without growing large.
-ROI_TAKES_CALLBACK
-template <class N, class Emit, class... Find>
-ROI_SHARED void walk_taps(const Axis<N>& axis, int cell, Emit emit, Find... find_run) {
-  walk_samples(axis, cell, find_run..., [&](const Sample<N>& sample) {
-    ROI_KEEP_ROLLED
-    for (int next = 0; next < 2 && sample.inside; ++next) {
-      const N share = next ? sample.fraction : N(1) - sample.fraction;
-      emit_tap(sample.pixel + next, sample.weight * share, axis.length, emit);
-    }
-  });
+// In each cell, likewise.
+inline bool has_two_taps_at_most(const Axis<float>& kind, int sampling_ratio) {
+  if (kind.spacing != Spacing::Filtered) {
+    Axis<float> longest = kind;
+    longest.length = 1 << 24;
+    return most_taps_of_axis(longest, /*cells=*/1, sampling_ratio) <= 2;
+  }
+  const Interpolation filter = kind.filter.interpolation;
+  return filter == Interpolation::Nearest ||
+         (filter == Interpolation::Linear && !kind.filter.antialias);
 }
 
 // Mode::Max keeps a sample as its position alone, with -1 for one outside the map.

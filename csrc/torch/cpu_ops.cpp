@@ -28,7 +28,7 @@ int64_t run(Pass pass, const Problem& problem, Rest... rest) {
 }
 
 struct Cpu {
-  explicit Cpu(const Tensor&) {}
+  Cpu(const Tensor& /*crops*/, const std::optional<Tensor>& /*workspace*/) {}
 
   int64_t forward(const Problem& problem) const {
     // With several tiles of channels, every thread writes to every box.

@@ -1,6 +1,7 @@
 // The native ops: one for each pass, each filling tensors that Python made. They return a Status,
 // or on the CPU the number of the first box with a bad index or level. On CUDA such a box is an
-// assertion.
+// assertion. There, a pass whose workspace is too small does nothing, and returns the bytes it
+// needs.
 #pragma once
 
 #include "torch/read_problem.h"
@@ -10,20 +11,21 @@ namespace roi_ops {
 
 // Every pass takes the maps and the crops, then these, then its own.
 #define ROI_BOXES_AND_OPTIONS "Tensor boxes, Tensor? indices, Tensor? levels, Tensor options, "
+#define ROI_WORKSPACE "Tensor(w!)? workspace=None"
 
 template <class Library>
 void define_passes(Library& library) {
   define(library, "forward(Tensor[] maps, Tensor(a!) crops, " ROI_BOXES_AND_OPTIONS
-                  "Tensor(b!)? winners) -> int");
+                  "Tensor(b!)? winners, " ROI_WORKSPACE ") -> int");
   define(library, "box_gradient(Tensor[] maps, Tensor crops, " ROI_BOXES_AND_OPTIONS
-                  "Tensor(a!) result) -> int");
+                  "Tensor(a!) result, " ROI_WORKSPACE ") -> int");
   // The CPU's backward pass, then CUDA's two.
   define(library, "spread(Tensor(a!)[] gradients, Tensor crops, " ROI_BOXES_AND_OPTIONS
                   "Tensor? winners) -> int");
   define(library, "spread_atomically(Tensor(a!)[] sums, Tensor crops, " ROI_BOXES_AND_OPTIONS
-                  "Tensor? winners) -> int");
+                  "Tensor? winners, " ROI_WORKSPACE ") -> int");
   define(library, "spread_in_order(Tensor(a!)[] gradients, Tensor crops, " ROI_BOXES_AND_OPTIONS
-                  "Tensor? winners, Tensor(b!) footprints) -> int");
+                  "Tensor? winners, " ROI_WORKSPACE ") -> int");
 }
 
 // Gives `pass`, which takes the common Arguments first, the flat signature of its schema.
@@ -44,22 +46,26 @@ void implement_pass(Library& library, const char* name) {
   implement<&Flat<pass>::call>(library, name);
 }
 
-// The passes that every device has. An Engine, made from the crops, runs a Problem on theirs.
+// The passes that every device has. An Engine, made from the crops and the workspace, runs a
+// Problem on their device.
 template <class Engine>
 struct CommonPasses {
-  static int64_t forward(const Arguments& given, std::optional<Tensor> winners) {
+  static int64_t forward(const Arguments& given, std::optional<Tensor> winners,
+                         std::optional<Tensor> workspace) {
     ProblemReader call(given, Written::Crops);
     call.read_winners(winners);
-    const Engine engine(given.crops);
-    int64_t status = kDone;  // a faulty box is so in every part
+    const Engine engine(given.crops, workspace);
+    int64_t status = kDone;  // it is the same for every part
     call.for_each_finished_part(given.options,
                                 [&](const Problem& part) { status = engine.forward(part); });
     return status;
   }
 
-  static int64_t box_gradient(const Arguments& given, Tensor result) {
+  static int64_t box_gradient(const Arguments& given, Tensor result,
+                              std::optional<Tensor> workspace) {
     const ProblemReader call(given, Written::Neither);
-    return Engine(given.crops).box_gradient(call.problem, call.box_gradient_rows(result));
+    return Engine(given.crops, workspace)
+        .box_gradient(call.problem, call.box_gradient_rows(result));
   }
 
   template <class Library>

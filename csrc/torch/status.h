@@ -14,8 +14,7 @@
 
 namespace roi_ops {
 
-// Mirrored in roi_ops/_backends/native/status.py. A pass that meets a bad index or level returns
-// that box's number instead.
+// Mirrored in roi_ops/_backends/native/status.py. schemas.h says what a number from 0 up means.
 enum Status : int64_t {
   kDone = -1,
   kBadArgument = -2,

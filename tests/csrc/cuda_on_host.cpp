@@ -2,10 +2,10 @@
 #include <ucontext.h>
 
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 #include "cuda/launch.h"
 
@@ -18,8 +18,10 @@ Dimension threadIdx, blockIdx, gridDim;
 namespace cuda_on_host {
 namespace {
 
+using roi_ops::cuda::kWarp;
+
 constexpr size_t kStackBytes = 64 << 10;
-constexpr int kMaxThreads = 1024, kFinished = -1;
+constexpr int kMaxThreads = 1024, kFinished = 0;
 
 // The context calls make system calls, so they only start a fiber; later switches are plain jumps.
 struct Fiber {
@@ -32,7 +34,7 @@ struct Fiber {
 
 Fiber scheduler, fibers[kMaxThreads];
 const std::function<void()>* current_kernel;
-std::vector<unsigned char> shared;
+std::unique_ptr<void, void (*)(void*)> shared(nullptr, std::free);
 std::string failure;
 bool reversed;
 
@@ -84,14 +86,27 @@ void give_stack(Fiber& fiber) {
   fiber.stack_bytes = kStackBytes;
 }
 
-void run_block(int threads) {
-  shared = std::vector<unsigned char>();
-  for (int i = 0; i < threads; ++i) fibers[i].waiting_at = 0;
+// Until its threads finish, or reach a barrier of the block.
+void run_warp(int first) {
   for (bool running = true; running;) {
-    for (int i = 0; i < threads; ++i) {
-      threadIdx.x = reversed ? threads - 1 - i : i;
+    for (int i = 0; i < kWarp; ++i) {
+      threadIdx.x = first + (reversed ? kWarp - 1 - i : i);
       if (fibers[threadIdx.x].waiting_at != kFinished) switch_fiber(scheduler, fibers[threadIdx.x]);
     }
+    running = false;
+    for (int i = first; i < first + kWarp; ++i) {
+      running |= fibers[i].waiting_at < 0;
+      if (fibers[i].waiting_at != fibers[first].waiting_at)
+        fail("a warp waits at different barriers");
+    }
+  }
+}
+
+void run_block(int threads) {
+  shared.reset();
+  for (int i = 0; i < threads; ++i) fibers[i].waiting_at = 1;  // anything but kFinished
+  for (bool running = true; running;) {
+    for (int i = 0; i < threads; i += kWarp) run_warp(reversed ? threads - kWarp - i : i);
     running = false;
     for (int i = 0; i < threads; ++i) {
       running |= fibers[i].waiting_at != kFinished;
@@ -105,7 +120,7 @@ void run_block(int threads) {
 void run_grid(int64_t blocks, int threads, const std::function<void()>& kernel) {
   static std::mutex one_at_a_time;
   const std::lock_guard<std::mutex> lock(one_at_a_time);
-  if (blocks < 1 || threads < 1 || threads > kMaxThreads)
+  if (blocks < 1 || threads < 1 || threads % kWarp != 0 || threads > kMaxThreads)
     throw std::runtime_error("invalid launch");
   scheduler.started = true;
   for (int i = 0; i < threads; ++i) give_stack(fibers[i]);
@@ -123,8 +138,9 @@ void run_threads_in_reverse(bool reverse) { reversed = reverse; }
 bool runs_in_reverse() { return reversed; }
 
 void* shared_memory(size_t bytes) {
-  if (shared.empty()) shared.assign(bytes, 0xff);
-  return shared.data();
+  void* fresh = nullptr;
+  if (!shared && posix_memalign(&fresh, 32, bytes) == 0) shared.reset(memset(fresh, 0xff, bytes));
+  return shared.get();
 }
 
 void barrier(int line) {

@@ -8,7 +8,9 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 #define ROI_DEVICE inline
 #define ROI_DEVICE_ASSERT(condition) ((condition) ? void() : cuda_on_host::fail(#condition))
@@ -26,10 +28,13 @@ void run_grid(int64_t blocks, int threads, const std::function<void()>& kernel);
 void run_threads_in_reverse(bool reverse);
 bool runs_in_reverse();
 
+// Of all launches so far. A GPU would start a block for each.
+inline int64_t jobs_launched = 0;
+
 // The block's own heap allocation, filled with NaN bits, so that stale and stray reads show.
 void* shared_memory(size_t bytes);
 
-// `line` tells barriers apart.
+// `line` tells barriers apart. It is negative for those of a warp.
 void barrier(int line);
 
 void fail(const char* what);
@@ -46,10 +51,12 @@ struct Dimension {
 extern Dimension threadIdx, blockIdx, gridDim;
 
 #define __syncthreads() cuda_on_host::barrier(__LINE__)
+#define __syncwarp() cuda_on_host::barrier(-__LINE__)
 
 inline int __ffs(uint32_t bits) { return __builtin_ffs(static_cast<int>(bits)); }
 inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
 inline int min(int a, int b) { return std::min(a, b); }
+inline int atomicAdd(int* to, int value) { return std::exchange(*to, *to + value); }
 inline void atomicOr(uint32_t* to, uint32_t bits) { *to |= bits; }
 inline void atomicMin(int* to, int value) { *to = std::min(*to, value); }
 inline void atomicMax(int* to, int value) { *to = std::max(*to, value); }
@@ -59,13 +66,10 @@ namespace roi_ops::cuda {
 // Far below a GPU's, so that small tests take the path on which a block runs several jobs.
 constexpr int64_t kMaxBlocks = 5;
 
-struct Bytes16 {
-  unsigned char bytes[16];
-};
-
-inline Bytes16 load_16_bytes(const void* from) {
-  ROI_DEVICE_ASSERT(reinterpret_cast<uintptr_t>(from) % 16 == 0);
-  Bytes16 result;
+template <class Vector>
+Vector load_vector(const void* from) {
+  ROI_DEVICE_ASSERT(reinterpret_cast<uintptr_t>(from) % sizeof(Vector) == 0);
+  Vector result;
   memcpy(&result, from, sizeof result);
   return result;
 }
@@ -75,10 +79,7 @@ T load_global(const T* from) {
   return *from;
 }
 
-template <class T>
-const T& afresh(const T& value) {
-  return value;
-}
+inline void copy_8_bytes(const void* from, void* to) { memcpy(to, from, 8); }
 
 template <class T, class Vector>
 void store_vector(T* to, const Vector& values) {
@@ -105,6 +106,7 @@ inline Card current_card() {
 template <class... Arguments>
 void launch_grid(void (*function)(Arguments...), int64_t blocks, int threads, Stream,
                  const Arguments&... arguments) {
+  cuda_on_host::jobs_launched += std::get<int64_t>(std::make_tuple(arguments...));
   cuda_on_host::run_grid(blocks, threads, [&] { function(arguments...); });
 }
 

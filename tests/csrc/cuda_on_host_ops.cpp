@@ -21,7 +21,10 @@ struct Twin {
 
 thread_local std::vector<Twin> twins;
 
-int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners) {
+int64_t jobs_launched() { return cuda_on_host::jobs_launched; }
+
+int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners,
+                          std::optional<Tensor> workspace) {
   const ProblemReader call(given, Written::Maps);
   const Problem& problem = call.problem;
   twins.clear();
@@ -35,7 +38,7 @@ int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners)
         static_cast<char*>(map.data) + std::min<int64_t>(channels, 0) * element_size(map.dtype);
     twins.push_back({sums, {sums, sums + (last + 1) * element_size(map.dtype)}});
   }
-  const int64_t result = CudaPasses<Host>::spread_atomically(given, winners);
+  const int64_t result = CudaPasses<Host>::spread_atomically(given, winners, workspace);
   for (const Twin& twin : std::exchange(twins, {})) {
     if (memcmp(twin.sums, twin.bytes.data(), twin.bytes.size()) != 0)
       throw std::runtime_error("a kernel added to the gradient without an atomic");
@@ -48,6 +51,7 @@ int64_t spread_with_twins(const Arguments& given, std::optional<Tensor> winners)
 STABLE_TORCH_LIBRARY(_roi_ops_cuda_on_host, library) {
   define_passes(library);
   library.def("run_threads_in_reverse(bool reverse) -> ()");
+  library.def("jobs_launched() -> int");
   define(library, "last_cuda_error(Tensor(a!) row) -> int");
 }
 
@@ -59,6 +63,7 @@ STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CPU, library) {
 
 STABLE_TORCH_LIBRARY_IMPL(_roi_ops_cuda_on_host, CompositeExplicitAutograd, library) {
   library.impl("run_threads_in_reverse", TORCH_BOX(cuda_on_host::run_threads_in_reverse));
+  library.impl("jobs_launched", TORCH_BOX(jobs_launched));
   implement<&last_error>(library, "last_cuda_error");
 }
 

@@ -11,13 +11,28 @@
 
 using namespace roi_ops;
 
+// Each ratio also stands for a filter.
+static Axis<float> axis_of(int convention, float a, float b, int length, int cells, int ratio) {
+  const Filter filter{static_cast<Interpolation>(ratio % 5), ratio != 1024 && ratio != 5,
+                      ratio % 2 == 1, ratio == 9};
+  return make_axis<float>(static_cast<Convention>(convention), a, b, length, {0, cells}, ratio,
+                          filter);
+}
+
+// The room that CUDA's table gives each cell and the whole axis, and whether it counts on two taps.
+static auto room_for_taps(int convention, float a, float b, int length, int cells, int ratio) {
+  const auto axis = axis_of(convention, a, b, length, cells, ratio);
+  const auto kind = axis_of(convention, 0, 1, length, cells, ratio);
+  std::vector<int> of_cells;
+  for (int cell = 0; cell < cells; ++cell)
+    of_cells.push_back(most_taps_of_run(axis, cell_run(axis, cell)));
+  return std::make_tuple(of_cells, most_taps_of_axis(kind, cells, ratio),
+                         has_two_taps_at_most(kind, ratio));
+}
+
 // For each cell: its number of samples, and its (pixel, weight) taps.
 static auto axis_taps(int convention, float a, float b, int length, int cells, int ratio) {
-  // Each ratio also stands for a filter.
-  const Filter filter{static_cast<Interpolation>(ratio % 5), ratio != 1024, ratio % 2 == 1,
-                      ratio == 9};
-  const auto axis = make_axis<float>(static_cast<Convention>(convention), a, b, length, {0, cells},
-                                     ratio, filter);
+  const auto axis = axis_of(convention, a, b, length, cells, ratio);
   std::vector<std::pair<int, std::vector<std::pair<int, float>>>> result(cells);
   for (int cell = 0; cell < cells; ++cell) {
     result[cell].first = cell_run(axis, cell).count;
@@ -66,6 +81,7 @@ static auto conventions() {
 PYBIND11_MODULE(geometry, module) {
   module.def("conventions", conventions);
   module.def("axis_taps", axis_taps);
+  module.def("room_for_taps", room_for_taps);
   module.def("quad_taps", quad_taps);
   module.def("rotated_taps", rotated_taps);
 }

@@ -1,5 +1,7 @@
 """Properties of the C++ geometry, called directly."""
 
+import random
+
 import pytest
 
 from roi_ops._core import conventions
@@ -19,7 +21,7 @@ FRACTION = st.floats(0, 1, width=32)
 LENGTH, CELLS, RATIO = (
     st.integers(1, 70),
     st.integers(1, 30),
-    st.sampled_from([0, 1, 2, 3, 8, 9, 1024]),
+    st.sampled_from([0, 1, 2, 3, 5, 8, 9, 1024]),
 )
 SEPARABLE = [each for each, (_, flags) in TRAITS.items() if flags & conventions.SEPARABLE]
 
@@ -40,6 +42,33 @@ def test_taps_are_in_range_in_order_and_few(convention, a, b, length, cells, rat
         assert len(taps) <= 2 * samples
         assert pixels == sorted(set(pixels))
         assert all(0 <= pixel < length and 0 < abs(weight) <= 2 for pixel, weight in taps)
+
+
+@pytest.mark.parametrize("convention", SEPARABLE)
+@seeded
+@given(ANYWHERE, ANYWHERE, LENGTH, CELLS, RATIO)
+def test_a_cells_taps_fit_its_room_in_the_table(convention, a, b, length, cells, ratio):
+    axis = convention, a, b, length, cells, ratio
+    of_cells, _, two_at_most = geometry_module().room_for_taps(*axis)
+    for (_, taps), room in zip(geometry_module().axis_taps(*axis), of_cells, strict=True):
+        assert len(taps) <= (min(room, 2) if two_at_most else room)
+
+
+@pytest.mark.parametrize("convention", SEPARABLE)
+def test_the_room_of_all_cells_is_known_before_the_box(convention):
+    """Also where the box or the map is so long that positions are rounded to many pixels."""
+    draw = random.Random(convention)
+    for _ in range(3000):
+        length, cells = int(2 ** draw.uniform(0, 24)), int(2 ** draw.uniform(0, 10))
+        reach = length * 2 ** draw.choice([0, draw.uniform(-12, 12), draw.uniform(0, 100)])
+        a, b = (draw.uniform(0, length) + reach * draw.uniform(*way) for way in ((-1, 0), (0, 1)))
+        if convention == Convention.UNCROPPED:  # it is asked only for the cells that its box covers
+            a, b = -draw.uniform(0, reach), cells + draw.uniform(0, reach)
+        ratio = draw.choice([0, 0, 1, 2, 3, 4, 5, 6, 8, 1024])
+        of_cells, in_all, _ = geometry_module().room_for_taps(
+            convention, a, b, length, cells, ratio
+        )
+        assert sum(of_cells) <= in_all, (a, b, length, cells, ratio)
 
 
 @pytest.mark.parametrize("convention", [each for each in SEPARABLE if each != Convention.PASTE])

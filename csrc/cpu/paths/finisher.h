@@ -140,11 +140,12 @@ class Finisher {
   void measure(const PlacedBox& box) {
     measured_box_ = box.number;
     if (has_quads(problem_)) {
-      quad_ = point_box<P>(problem_, box.number, box.place.level).quad;
+      quad_ = point_box<P>(problem_, box.number, problem_.levels[box.place.level]).quad;
       return;
     }
     for (int which = 0; which < 3; ++which) {
-      const Axis<P> axis = box_axis<P>(problem_, box.number, box.place.level, which);
+      const Axis<P> axis =
+          box_axis<P>(problem_, box.number, problem_.levels[box.place.level], which);
       missing_[which].resize(problem_.crops.side[which]);
       for (int cell = 0; cell < problem_.crops.side[which]; ++cell)
         missing_[which][cell] = missing_share(axis, cell);

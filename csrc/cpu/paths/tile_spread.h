@@ -23,7 +23,8 @@ class TileSpread {
   // A box on points keeps no taps, so they are made here, for a small square of cells at a time.
   void add_points(const WindowVisit<P>& visit) {
     constexpr int kSide = 8;
-    const PointBox<P> box = point_box<P>(problem_, visit.box.number, visit.box.place.level);
+    const PointBox<P> box =
+        point_box<P>(problem_, visit.box.number, problem_.levels[visit.box.place.level]);
     const Rect pixels = intersection(visit.box.footprint.rect, visit.sink.window);
     const auto add = [&](const Rect& cells) {
       const P* const tile = gradient_.load(visit, cells);

@@ -105,7 +105,7 @@ class WarpForward {
       : problem_(problem), toolkit_(toolkit), finisher_(finisher) {}
 
   void write(const Sweep<P>& sweep, const typename Plan<P>::Box& box) {
-    const PointBox<P> points = point_box<P>(problem_, box.number, box.place.level);
+    const PointBox<P> points = point_box<P>(problem_, box.number, problem_.levels[box.place.level]);
     const Rect used = rect_of(points.quad.used.rows, points.quad.used.columns);
     const int64_t ahead = points.quad.samples > 0
                               ? bytes_ahead(points.quad, problem_.levels[box.place.level].map)
@@ -206,7 +206,7 @@ void spread_samples(const QuadSamples<P>& samples, const Rect& some, const View&
 template <class P>
 void spread_quad(const Problem& problem, const Toolkit<P>& toolkit, const PlacedBox& box,
                  const Slice& slice, const Sink<P>& sink) {
-  const PointBox<P> points = point_box<P>(problem, box.number, box.place.level);
+  const PointBox<P> points = point_box<P>(problem, box.number, problem.levels[box.place.level]);
   const QuadSamples<P> samples{points.quad};
   const View gradient = slice.of_crops(problem.crops, box.number);
   const auto visit = [&](const Rect& some) {

@@ -14,12 +14,12 @@ struct PhotoShape {
 
   PhotoShape(const Problem& problem, const PlacedBox& box) {
     if (has_quads(problem)) {
-      quad = point_box<P>(problem, box.number, box.place.level).quad;
+      quad = point_box<P>(problem, box.number, problem.levels[box.place.level]).quad;
       if (quad.samples > 0) used = rect_of(quad.used.rows, quad.used.columns);
       return;
     }
     for (int axis = 3 - problem.dims; axis < 3; ++axis) {
-      axes[axis] = box_axis<P>(problem, box.number, box.place.level, axis);
+      axes[axis] = box_axis<P>(problem, box.number, problem.levels[box.place.level], axis);
       if (!has_extent(axes[axis])) return;
     }
     const bool is_fitted = problem.fit != Fit::Stretch;  // which no volume is

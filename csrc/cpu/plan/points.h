@@ -9,7 +9,7 @@ namespace roi_ops::cpu {
 
 template <class P>
 Footprint point_footprint(const Problem& problem, int64_t box, int level) {
-  const PointBox<P> points = point_box<P>(problem, box, level);
+  const PointBox<P> points = point_box<P>(problem, box, problem.levels[level]);
   const Span rows = span_of(points, Along::Height), columns = span_of(points, Along::Width);
   const Rect rect = rect_of(rows, columns);
   const double taps = taps_per_cell(points) * area_of(whole(problem.crops));

@@ -145,7 +145,7 @@ class TapTable {
 
   AxisSummary add_axis(const Problem& problem, int64_t box, int level, int which, Span cells,
                        Span pixels) {
-    const Axis<N> axis = box_axis<N>(problem, box, level, which);
+    const Axis<N> axis = box_axis<N>(problem, box, problem.levels[level], which);
     AxisSummary summary{};
     summary.first_start = add_starts(problem.crops.side[which]);
     summary.pixels = {axis.length, 0};  // empty, so that any pixel widens it

@@ -2,6 +2,7 @@
 
 import array
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def _packed(options: Options, linear: bool) -> Tensor:
     return pack(options._asdict() | cells)
 
 
-class _NativeBackend:
+class _NativeBackend(ABC):
     _last_error: str  # the op that has its library's messages
 
     def __init__(self, namespace: str = "_roi_ops_native") -> None:
@@ -47,13 +48,9 @@ class _NativeBackend:
         op = self._ops.forward.default
         self._forward = getattr(op, "_op", op)  # one Python call fewer
 
+    @abstractmethod
     def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
-        status = op(maps, crops, *call.boxes, _packed(call.options, call.this_pass.linear), *own)
-        if status >= 0:
-            batch_size = len(maps if call.options.is_image_list else maps[0])
-            raise call.boxes.fault(status, batch_size=batch_size, level_count=len(maps))
-        if status != DONE:
-            raise self._exception(status)
+        """Calls a pass with the common arguments and its own, and raises what its status says."""
 
     def _exception(self, status: int) -> Exception:
         return exception_for(status, getattr(self._ops, self._last_error))
@@ -67,6 +64,14 @@ class _NativeBackend:
 
 class CpuBackend(_NativeBackend):
     _last_error = "last_error"
+
+    def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
+        status = op(maps, crops, *call.boxes, _packed(call.options, call.this_pass.linear), *own)
+        if status >= 0:
+            batch_size = len(maps if call.options.is_image_list else maps[0])
+            raise call.boxes.fault(status, batch_size=batch_size, level_count=len(maps))
+        if status != DONE:
+            raise self._exception(status)
 
     def spread(
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
@@ -90,12 +95,24 @@ class CpuBackend(_NativeBackend):
 class CudaBackend(_NativeBackend):
     _last_error = "last_cuda_error"
 
+    def __init__(self, namespace: str = "_roi_ops_native", usual_workspace: int = 2**20) -> None:
+        """Most calls fit the usual workspace, and so need not ask for its size first."""
+        super().__init__(namespace)
+        self._usual_workspace = usual_workspace
+
+    def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
+        arguments = maps, crops, *call.boxes, _packed(call.options, call.this_pass.linear), *own
+        status = op(*arguments, crops.new_empty(self._usual_workspace, dtype=torch.uint8))
+        if status > 0:  # the bytes that it needs
+            status = op(*arguments, crops.new_empty(status, dtype=torch.uint8))
+        if status != DONE:
+            raise self._exception(status)
+
     def spread(
         self, call: Call, crops: Tensor, winners: Tensor | None, into: Sequence[Tensor]
     ) -> None:
         if torch.are_deterministic_algorithms_enabled():
-            footprints = crops.new_empty((len(crops), 6), dtype=torch.int32)
-            self._run(self._ops.spread_in_order.default, call, into, crops, winners, footprints)
+            self._run(self._ops.spread_in_order.default, call, into, crops, winners)
             return
         with zeroed_sums(into) as sums:
             self._run(self._ops.spread_atomically.default, call, sums, crops, winners)

@@ -84,7 +84,7 @@ def test_deterministic_backward_repeats_its_bits(op, dtype):
     assert all(torch.equal(first, each) for each in others)
 
 
-def test_deterministic_backward_needs_only_its_gradient():
+def test_deterministic_backward_needs_only_its_gradient_and_the_table():
     op = BY_NAME["align"]
     x, boxes, indices = op.inputs(256, 1000, (200, 304), torch.float16, "cuda")
     crops = op(x.requires_grad_(), boxes, indices)
@@ -96,7 +96,7 @@ def test_deterministic_backward_needs_only_its_gradient():
         crops.backward(cotangent)
     finally:
         torch.use_deterministic_algorithms(False)
-    assert torch.cuda.max_memory_allocated() - before < x.nbytes + 4 * 2**20
+    assert torch.cuda.max_memory_allocated() - before < x.nbytes + 17 * 2**20
 
 
 @every_engine

@@ -14,6 +14,7 @@ from ... import native_builds
 from ...helpers import assert_matches
 
 WINNERS = torch.zeros(3, 4, 2, 2, 2)
+WORKSPACE = torch.empty(2**14, dtype=torch.uint8)
 FAULTS = {
     "no maps": {"maps": []},
     "too many maps": {"maps": [torch.ones(2, 4, 5, 6)] * 17, "scales": (1.0,) * 34},
@@ -91,12 +92,12 @@ PASSES = {
     ),
     "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),
     "spread_atomically": (
-        {"winners": None},
+        {"winners": None, "workspace": WORKSPACE},
         [MAX, BYTES, *OF_WINNERS, {"maps": [torch.ones(2, 4, 5, 6).half()]}],
     ),
     "spread_in_order": (
-        {"winners": None, "footprints": torch.zeros(3, 6).int()},
-        [MAX, BYTES, *OF_WINNERS, {"footprints": torch.zeros(2, 6).int()}],
+        {"winners": None, "workspace": WORKSPACE},
+        [MAX, BYTES, *OF_WINNERS, {"workspace": WORKSPACE[1:]}, {"workspace": WORKSPACE[::2]}],
     ),
 }
 
@@ -151,6 +152,10 @@ def test_malformed_calls_are_refused(cpu_kernels, name):
 def test_malformed_calls_of_cudas_own_passes_are_refused(name):
     torch.ops.load_library(native_builds.cuda_on_host())
     assert_faults_are_refused(name, "_roi_ops_cuda_on_host", "last_cuda_error")
+    gradient = torch.ones(2, 4, 5, 6)
+    for workspace in None, WORKSPACE[:64]:
+        needed = call(name, {"maps": [gradient], "workspace": workspace}, "_roi_ops_cuda_on_host")
+        assert 64 < needed < len(WORKSPACE) and (gradient == 1).all()
 
 
 @pytest.mark.parametrize("scale", [float("nan"), float("inf"), -1e38, 0.0])
