@@ -67,9 +67,15 @@ class Build:
         (self.folder / "build.ninja").write_text(RULES + "".join(self._steps), encoding="utf-8")
         jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
         command = [_find_ninja(), "-C", str(self.folder), "-j", jobs]
-        result = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
-        print(result.stdout, end="", file=sys.stderr, flush=True)
-        result.check_returncode()
+        lines = []
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, errors="replace"
+        ) as ninja:
+            for line in ninja.stdout or ():  # as they come, so that `pip install -v` shows progress
+                print(line, end="", file=sys.stderr, flush=True)
+                lines.append(line)
+        if ninja.returncode:
+            raise subprocess.CalledProcessError(ninja.returncode, command, "".join(lines))
 
 
 def _find_ninja() -> str:

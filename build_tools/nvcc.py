@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .compiler import WINDOWS
 from .environments import Torch, pip_toolkits
@@ -15,8 +16,11 @@ from .environments import Torch, pip_toolkits
 OLDEST_NVCC = 12
 OLDEST_CARD = 60  # the first with atomic additions of float64
 
-# A binary for x.0 runs on every x.y card, and the newest also goes in as PTX for later cards.
+# Machine code for x.0 runs on every x.y card. The driver compiles PTX for any later card.
 COMMON_CARDS = (60, 70, 75, 80, 90, 100, 110, 120)
+# The kernels' source changes only at these: constant parameters, and vector atomics.
+_FEATURE_LEVELS = (60, 70, 90)
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # the driver's numbers for these attributes
 CARD_NAMES = {
     "Kepler": "3.5",
     "Maxwell": "5.2",
@@ -68,35 +72,83 @@ def find_nvccs(torch: Torch) -> list[Nvcc]:
     return sorted(map(_describe, distinct.values()), key=lambda nvcc: nvcc.major != wanted_major)
 
 
-def has_driver() -> bool:
+def _driver() -> ctypes.CDLL | None:
     try:
-        ctypes.CDLL("nvcuda.dll" if WINDOWS else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if WINDOWS else "libcuda.so.1")
     except OSError:
-        return False
-    return True
+        return None
 
 
-def architecture_flags(nvcc: Nvcc, requested: str | None) -> list[str]:
-    """`requested` is a TORCH_CUDA_ARCH_LIST, such as "8.0;9.0+PTX" or "native"."""
-    if requested == "native" and has_driver():
-        return ["-arch=native"]
-    if requested is None or requested == "native":
-        requested = ""
+def has_driver() -> bool:
+    return _driver() is not None
+
+
+def cards_present() -> list[int]:
+    """Their compute capabilities, such as 86. A login node may have a driver and no card."""
+    driver, count = _driver(), ctypes.c_int()
+    if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    cards = set()
+    for index in range(count.value):
+        device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        driver.cuDeviceGet(ctypes.byref(device), index)
+        driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+        driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        cards.add(10 * major.value + minor.value)
+    return sorted(cards)
+
+
+class _Code(NamedTuple):
+    card: int
+    is_ptx: bool = False
+    suffix: str = ""  # "a" or "f", for code that runs on fewer cards
+
+
+def _requested_codes(nvcc: Nvcc, requested: str) -> list[_Code]:
     for name, numbers in CARD_NAMES.items():
         requested = requested.replace(name, numbers)
-    targets = []
+    codes = []
     for entry in re.findall(r"[^;,\s]+", requested):
         match = re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", entry)
         if not match:
             raise ValueError(
                 f"TORCH_CUDA_ARCH_LIST has {entry!r}, expected the form 8.6 or 9.0+PTX"
             )
-        card = match[1] + match[2]
-        if int(card) in nvcc.architectures:
-            targets += [(card + match[3], code) for code in ["sm", "compute"][: 1 + bool(match[4])]]
+        card = int(match[1] + match[2])
+        if card in nvcc.architectures:
+            codes.append(_Code(card, suffix=match[3]))
+            if match[4]:
+                codes.append(_Code(card, is_ptx=True))
         else:  # container images set this list for their own toolkit
             print(f"roi-ops: leaving out {entry}, which {nvcc.path} cannot build", file=sys.stderr)
-    if not targets:
-        targets = [(str(card), "sm") for card in COMMON_CARDS if card in nvcc.architectures]
-        targets += [(card, "compute") for card, _ in targets[-1:]]
-    return [f"-gencode=arch=compute_{n},code={code}_{n}" for n, code in dict.fromkeys(targets)]
+    return codes
+
+
+def _default_codes(nvcc: Nvcc) -> list[_Code]:
+    if present := [card for card in cards_present() if card in nvcc.architectures]:
+        return [*map(_Code, present), _Code(nvcc.architectures[0], is_ptx=True)]
+    common = [card for card in COMMON_CARDS if card in nvcc.architectures]
+    return [*map(_Code, common), _Code(_source_for(nvcc, common[-1]), is_ptx=True)]
+
+
+def _source_for(nvcc: Nvcc, card: int) -> int:
+    """The oldest card whose PTX has all that the kernels use on this one."""
+    level = max(each for each in _FEATURE_LEVELS if each <= card)
+    return min(each for each in nvcc.architectures if each >= level)
+
+
+def architecture_flags(nvcc: Nvcc, requested: str | None) -> list[str]:
+    """`requested` is a TORCH_CUDA_ARCH_LIST, such as "8.0;9.0+PTX".
+
+    Most of nvcc's time goes into making PTX, so cards share theirs where they can.
+    """
+    listed = _requested_codes(nvcc, "" if requested in (None, "native") else str(requested))
+    by_source: dict[int, dict[str, None]] = {}
+    for card, is_ptx, suffix in listed or _default_codes(nvcc):
+        source = _source_for(nvcc, card)
+        code = f"compute_{source}" if is_ptx else f"sm_{card}{suffix}"
+        by_source.setdefault(source, {})[code] = None
+    return [
+        f"-gencode=arch=compute_{source},code=[{','.join(codes)}]"
+        for source, codes in by_source.items()
+    ]

@@ -38,6 +38,7 @@ def toolchain(folder: Path) -> dict[str, str]:
             "_PYTHON_HOST_PLATFORM": f"macosx-11.0-{MACHINE}",
         }
     variables = {"ROI_OPS_CUDA": str(int(WITH_CUDA)), "TORCH_CUDA_ARCH_LIST": ""}
+    variables["CUDA_VISIBLE_DEVICES"] = "-1"  # or it would be built for this machine's cards
     if sys.platform == "win32":
         return variables | {"CUDA_HOME": str(conda_environment(folder, *NVCC) / "Library")}
     target = "linux-64" if MACHINE == "x86_64" else f"linux-{MACHINE}"

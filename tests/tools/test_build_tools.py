@@ -1,5 +1,6 @@
 """How a build finds its tools, on made-up machines. scripts/installs.py runs real installs."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -63,26 +64,65 @@ def test_pips_nvcc_is_found_and_preferred_to_one_of_another_major(tmp_path, monk
 @pytest.mark.parametrize(
     ("requested", "codes", "left_out"),
     [
-        ("5.2 7.0 8.6", "sm_86", ["5.2", "7.0"]),
-        ("Pascal;Hopper+PTX", "sm_90 compute_90", ["6.0", "6.1"]),
-        ("9.0a", "sm_90a", []),
-        ("3.5+PTX", "sm_75 sm_90 compute_90", ["3.5+PTX"]),
-        (None, "sm_75 sm_90 compute_90", []),
+        ("5.2 7.0 8.6", {75: "sm_86"}, ["5.2", "7.0"]),
+        ("Pascal;Hopper+PTX", {90: "sm_90,compute_90"}, ["6.0", "6.1"]),
+        ("9.0a", {90: "sm_90a"}, []),
+        ("3.5+PTX", {75: "sm_75", 90: "sm_90,compute_90"}, ["3.5+PTX"]),
     ],
 )
-def test_cards_that_nvcc_cannot_build_are_left_out(requested, codes, left_out, capsys):
+def test_cards_that_nvcc_cannot_build_are_left_out(monkeypatch, requested, codes, left_out, capsys):
+    monkeypatch.setattr(nvcc, "cards_present", list)
     flags = nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, (75, 86, 90)), requested)
-    assert [flag.split("code=")[-1] for flag in flags] == codes.split()
+    assert flags == flags_for(codes)
     assert [line.split()[3][:-1] for line in capsys.readouterr().err.splitlines()] == left_out
 
 
+def flags_for(codes):
+    return [f"-gencode=arch=compute_{source},code=[{each}]" for source, each in codes.items()]
+
+
+CUDA_12, CUDA_13 = (60, 61, 70, 75, 80, 86, 90), (75, 80, 86, 90, 100, 110, 120)
+EVERY_CARD_OF_13 = {75: "sm_75,sm_80", 90: "sm_90,sm_100,sm_110,sm_120,compute_90"}
+
+
+@pytest.mark.parametrize("requested", [None, "", "native"])
 @pytest.mark.parametrize(
-    ("has_driver", "codes"), [(True, "native"), (False, "sm_110 sm_120 compute_120")]
+    ("known", "present", "codes"),
+    [
+        (CUDA_13, [], EVERY_CARD_OF_13),
+        (CUDA_13, [61], EVERY_CARD_OF_13),
+        (CUDA_13, [86], {75: "sm_86,compute_75"}),
+        (CUDA_13, [80, 120], {75: "sm_80,compute_75", 90: "sm_120"}),
+        (CUDA_12, [61], {60: "sm_61,compute_60"}),
+        (CUDA_12, [], {60: "sm_60", 70: "sm_70,sm_75,sm_80", 90: "sm_90,compute_90"}),
+    ],
 )
-def test_native_means_this_machines_cards_or_else_the_usual_ones(monkeypatch, has_driver, codes):
-    monkeypatch.setattr(nvcc, "has_driver", lambda: has_driver)
-    flags = nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, (110, 120)), "native")
-    assert [flag.split("=")[-1] for flag in flags] == codes.split()
+def test_by_default_this_machines_cards_get_machine_code_and_the_others_ptx(
+    monkeypatch, requested, known, present, codes
+):
+    monkeypatch.setattr(nvcc, "cards_present", lambda: present)
+    assert nvcc.architecture_flags(nvcc.Nvcc("nvcc", 13, known), requested) == flags_for(codes)
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize(("status", "cards"), [(0, [86, 120]), (100, [])])
+def test_the_driver_names_the_cards(tmp_path, monkeypatch, status, cards):
+    """A stand-in with the driver's C interface. Status 100 is that of a machine without a card."""
+    (tmp_path / "driver.cpp").write_text(
+        f"""extern "C" {{
+        int cuInit(unsigned) {{ return {status}; }}
+        int cuDeviceGetCount(int* count) {{ return *count = 3, 0; }}
+        int cuDeviceGet(int* device, int index) {{ return *device = index + 7, 0; }}
+        int cuDeviceGetAttribute(int* value, int attribute, int device) {{
+          const int card = device == 8 ? 120 : 86;
+          return *value = attribute == 75 ? card / 10 : attribute == 76 ? card % 10 : -1, 0;
+        }}
+        }}"""
+    )
+    command = [*compiler.find_system_compiler().command, "-shared", "-fPIC", "driver.cpp"]
+    subprocess.run([*command, "-o", "driver.so"], cwd=tmp_path, check=True)
+    monkeypatch.setattr(nvcc, "_driver", lambda: ctypes.CDLL(str(tmp_path / "driver.so")))
+    assert nvcc.cards_present() == cards
 
 
 @pytest.mark.thorough
