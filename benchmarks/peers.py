@@ -175,3 +175,28 @@ def grid_sample_quads(x: Tensor, quads: Tensor, size: tuple[int, int]) -> Tensor
     px, py, w = (origin + below * v + right * u).unbind(1)
     crops = _sample_points(x.float(), [px / w, py / w], "zeros")
     return crops.round().to(x.dtype, memory_format=torch.contiguous_format)
+
+
+def interpolate_crops(x: Tensor, boxes: Sequence[Sequence[int]], side: int) -> Tensor:
+    """Bilinear, without antialiasing, and in floats."""
+    parts = [x[..., y1:y2, x1:x2].float() for x1, y1, x2, y2 in boxes]
+    return torch.cat([functional.interpolate(each, side, mode="bilinear") for each in parts])
+
+
+def grid_sample_affine(x: Tensor, to_source: Tensor, size: Sequence[int]) -> Tensor:
+    """Each of the [K, 2, 3] matrices takes a pixel of the result to its place in `x`."""
+    rows, columns = (torch.arange(each, device=x.device) for each in size)
+    per_column, per_row, shift = to_source.float()[..., None, None].unbind(2)
+    return _sample_points(
+        x, (per_column * columns + per_row * rows[:, None] + shift).unbind(1), "zeros"
+    )
+
+
+def grid_sample_paste(x: Tensor, crops: Tensor, matrices: Tensor, alpha: Tensor) -> Tensor:
+    """Each crop is warped to the whole image, as with kornia."""
+    result = x.float()
+    for crop, matrix in zip(crops.split(1), matrices.split(1)):
+        layers = torch.cat([crop * alpha, alpha[None, None]], 1)
+        over = grid_sample_affine(layers, matrix, x.shape[2:])
+        result = result * (1 - over[:, -1:]) + over[:, :-1]
+    return result.round().to(x.dtype)

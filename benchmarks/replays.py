@@ -42,7 +42,7 @@ def _waits_for_the_gpu(task: measure.Task) -> bool:
 
 
 def _captured(task: measure.Task, device: str) -> measure.Task:
-    """A peer that waits for the GPU cannot be captured, and is timed with its waits."""
+    """A call that waits for the GPU cannot be captured, and is timed with its waits."""
     task()
     if device == "cpu" or _waits_for_the_gpu(task):
         return task
@@ -83,6 +83,13 @@ def _time_passes(
     return _cold_ms(tasks, options)
 
 
+def _time_forward(name: str, workload: Workload, options: Namespace) -> dict[str, float]:
+    calls = {"ours": workload.ours, "peer": workload.torch_peer}
+    tasks = {who: partial(call, *workload.maps) for who, call in calls.items()}
+    check(name, [tasks["ours"]()], [tasks["peer"]()], workload.mismatch, workload.tolerance)
+    return _cold_ms(tasks, options)
+
+
 def replays(options: Namespace) -> None:
     if options.device == "cuda":
         # A backward pass runs on the stream of its forward, and the default one cannot capture.
@@ -91,6 +98,8 @@ def replays(options: Namespace) -> None:
     markdown.header("Replays", *titles, "float16 channels_last: peer forward", "backward")
     for name, workload in each_workload(options):
         if not workload.differentiable:
+            ms = _time_forward(name, workload, options)
+            markdown.row(name, ms["ours"], markdown.ratio(ms["peer"], ms["ours"]), *[""] * 5)
             continue
         ms = _time_passes(name, workload, workload.maps, options)
         halves = [channels_last(each.half()) for each in workload.maps]

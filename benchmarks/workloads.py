@@ -241,6 +241,57 @@ def photos(interpolation: str, shape: Sequence[int]) -> Workload:
     )
 
 
+def photos_plain(shape: Sequence[int]) -> Workload:
+    x, rois = random_photo(shape), random_rois(64, (100, 900), 1, shape[2:]).round()
+    ours = partial(roi_ops.resized_crop, boxes=rois, output_size=224, antialias=False)
+    boxes = [] if rois.is_meta else rois[:, 1:].int().tolist()
+    return Workload(
+        [x],
+        lambda x: ours(x, mean=0.5, std=0.25),
+        {"torchvision": lambda x: (peers.interpolate_crops(x, boxes, 224) / 255 - 0.5) / 0.25},
+        differentiable=False,
+        reads_like=ours,
+        tolerance=0.006,  # fixed point, on the CPU
+    )
+
+
+def _turned_matrices(rois: Tensor, size: tuple[int, int]) -> Tensor:
+    """From the image to crops of these boxes, turned by up to 30 degrees."""
+    low, high = rois[:, 1:].chunk(2, 1)
+    angle = drawn(_uniform, len(rois), -math.pi / 6, math.pi / 6)
+    turn = torch.cat([angle.cos(), angle.sin(), -angle.sin(), angle.cos()], 1).view(-1, 2, 2)
+    linear = turn * (size[0] / (high - low).amax(1))[:, None, None]
+    shift = torch.tensor(size[::-1])[:, None] / 2 - linear @ (low + high)[..., None] / 2
+    return torch.cat([linear, shift], 2)
+
+
+def pose_crops(shape: Sequence[int]) -> Workload:
+    x, size = random_photo(shape), (256, 192)
+    matrices = _turned_matrices(random_rois(64, (100, 900), 1, shape[2:]), size)
+    back = torch.linalg.inv(matrices[..., :2])
+    to_image = torch.cat([back, -back @ matrices[..., 2:]], 2)
+    return Workload(
+        [x],
+        lambda x: roi_ops.crop_affine(x[0], matrices, size),
+        {"grid_sample": lambda x: peers.grid_sample_affine(x.float(), to_image, size).contiguous()},
+        differentiable=False,
+    )
+
+
+def faces_back(shape: Sequence[int]) -> Workload:
+    x, faces = random_photo(shape), random_photo((6, shape[1], 512, 512))
+    matrices = _turned_matrices(random_rois(6, (130, 280), 1, shape[2:]), (512, 512))
+    ramp = (1 - torch.linspace(-1, 1, 512).abs()).mul(6).clamp(max=1)
+    alpha = ramp[:, None] * ramp
+    return Workload(
+        [x],
+        lambda x: roi_ops.paste_affine(x, faces, matrices, alpha=alpha),
+        {"grid_sample": lambda x: peers.grid_sample_paste(x, faces, matrices, alpha)},
+        differentiable=False,
+        tolerance=0.01,  # we round after each face
+    )
+
+
 def random_lines(
     count: int,
     image: Sequence[int],
@@ -313,6 +364,9 @@ WORKLOADS: dict[str, tuple[Callable[[Sequence[int]], Workload], Sequence[int], S
     "crop_gray": (lambda s: crop(s, 32, (64, 200), 128), (32, 1, 256, 256), (32, 1, 253, 259)),
     "photos": (partial(photos, "bilinear"), (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
     "photos_cubic": (partial(photos, "bicubic"), (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
+    "photos_plain": (photos_plain, (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
+    "pose_crops": (pose_crops, (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
+    "faces_back": (faces_back, (1, 3, 1080, 1920), (1, 3, 1077, 1913)),
     "text_lines": (text_lines, (1, 3, 2000, 1500), (1, 3, 1997, 1493)),
     "fpn": (fpn, (2, 256, 800, 1216), (2, 251, 787, 1203)),
     "pool": (partial(pooling, "roi_pool"), (1, 512, 38, 57), (1, 509, 39, 55)),

@@ -38,7 +38,10 @@ FIRST_TESTS = (
     "backends/test_reference.py",
     "backends/native/test_gpu.py",
 )
-HEADLINES = ("box_head", "mask_head", "c4", "crop_features", "crop_images", "fpn", "pool")
+HEADLINES = (
+    *("box_head", "mask_head", "c4", "crop_features", "crop_images", "fpn", "pool"),
+    *("photos", "photos_plain", "pose_crops", "faces_back"),
+)
 SANITIZED = ("backends/test_reference.py", "api/test_masks.py", "backends/test_recorded.py")
 
 

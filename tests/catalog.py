@@ -29,7 +29,7 @@ class Op:
     call: Callable  # (map, boxes, indices, size, **options)
     axis: Callable | None  # in the reference
     reduce: Callable = ref.mean_of
-    form: str = "pixels"  # or "normalised", "rotated", "quad"
+    form: str = "pixels"  # or "normalised", "rotated", "quad", "matrix"
     scale: float = SCALE
     dims: int = 2
     box_grad: bool = False
@@ -72,6 +72,11 @@ class Op:
             (x1, y1), (x2, y2) = low.unbind(1), high.unbind(1)
             first = x1 * 0.875 + x2 * 0.125, y1 * 0.75 + y2 * 0.25
             return torch.stack([*first, x2, y1, x2, y2, x1, y2], 1)
+        if self.form == "matrix":  # takes the box to the usual size, with a shear
+            sides = high - low
+            factors = torch.where(sides != 0, corners.new_tensor(self.size[::-1]) / sides, 0)
+            (a, d), (x1, y1) = factors.unbind(1), low.unbind(1)
+            return torch.stack([a, d / 8, -a * x1 - d / 8 * y1, a * 0, d, -d * y1], 1)
         return corners / self.scale
 
     def inputs(self, channels=3, count=5, sides=None, dtype=torch.float32, device="cpu", size=None):
@@ -219,6 +224,16 @@ def _quad(name, kind, ratio, padding):
     return Op(name, call, None, form="quad", scale=1, whole=whole)
 
 
+@traced_whole
+def _affine(image, matrices, indices, size, **options):
+    """Matrices have no index. Each image gets them all, and those of the others are singular."""
+    matrices, images = matrices.unflatten(1, (-1, 3)), range(max(len(image), 1))
+    owners = indices.to(matrices.device)[:, None, None]
+    tables = [torch.where(owners == number, matrices, 0) for number in images]
+    crops = roi_ops.crop_affine(image, tables, size, **options)
+    return crops.unflatten(0, (len(images), matrices.shape[0])).sum(0, dtype=crops.dtype)
+
+
 def _fitted(name, function, form, fit):
     def whole(image, box, size, scale):
         return ref.photo(image, box, size, fit=fit)
@@ -267,6 +282,7 @@ OPS = [
     _resized("resized_cubic", "bicubic", "border"),
     _quad("quad", "bilinear", 1, "zeros"),
     _quad("quad_cubic", "bicubic", 2, "border"),
+    Op("affine", _affine, None, form="matrix", scale=1, whole=ref.affine),
     _fitted("resized_fitted", roi_ops.resized_crop, "pixels", "center"),
     _fitted("quad_fitted", roi_ops.crop_quads, "quad", "corner"),
     Op("resized_3d", _photo_op(roi_ops.resized_crop_3d), ref.resized_axis, scale=1, dims=3),

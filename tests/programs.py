@@ -90,7 +90,7 @@ _EXTRA = {
     "area": lambda x, boxes, indices: roi_ops.resized_crop(
         x[0], boxes / 2, 3, interpolation="area"
     ),
-    "affine": _affine,
+    "affine_from_boxes": _affine,
     "box_list": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes, boxes + 1], 2, 0.5),
     "scale_per_axis": lambda x, boxes, indices: roi_ops.roi_align(x, [boxes], 2, (0.5, 0.3)),
     "crop_masks": lambda x, boxes, indices: roi_ops.crop_masks(x[:, 0], boxes, indices, 3),

@@ -260,6 +260,16 @@ def quad(image, corners, size, scale, kind="bilinear", ratio=1, padding="zeros")
     return torch.nn.functional.avg_pool2d(samples, ratio)[0]
 
 
+def affine(image, matrix, size, scale):
+    """The matrix takes the image to the crop. Its positions are in float64 too."""
+    linear, shift = np.split(np.asarray(matrix, float).reshape(2, 3), [2], 1)
+    if np.linalg.det(linear) == 0:
+        return image[:, :1, :1].expand(-1, *size) * 0
+    (height, width), inverse = size, np.linalg.inv(linear)
+    in_the_crop = np.array([[0, 0], [width, 0], [width, height], [0, height]]) - 0.5
+    return quad(image, (in_the_crop - shift.T) @ inverse.T + 0.5, size, scale)
+
+
 def fitted(box, size, fit):
     """x1, y1, x2, y2 in the crop, for a box or a quad. As the formula says, this is in float32."""
     values, cells = np.asarray(box, np.float32).reshape(-1, 2), np.float32(size[::-1])

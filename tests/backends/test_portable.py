@@ -66,7 +66,7 @@ def test_each_path(op, path, monkeypatch):
     )
     for dtype in (torch.float32, torch.bfloat16):
         assert_matches_reference(op, *in_five_images(op, 3, dtype))
-    by_points = op.takes_max or op.position_sensitive or op.form in ("rotated", "quad")
+    by_points = op.takes_max or op.position_sensitive or op.form in ("rotated", "quad", "matrix")
     assert {each.__name__ for each in taken} == {"Table" if by_points and path == "Lines" else path}
 
 

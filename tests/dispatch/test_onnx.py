@@ -71,7 +71,15 @@ CROPS = (
     "int16_map",
     "bytes",
 )
-ON_GRIDS = "align_max", "precise", "rotated", "rotated_ratio_2", "deform", "affine"
+ON_GRIDS = (
+    "align_max",
+    "precise",
+    "rotated",
+    "rotated_ratio_2",
+    "deform",
+    "affine",
+    "affine_from_boxes",
+)
 
 
 def check_standard_operators_and_any_box_count(program, model):

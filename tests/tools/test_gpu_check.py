@@ -167,5 +167,7 @@ def test_every_call_that_a_gpu_would_time_works(tmp_path):
     )
     assert result.returncode == 0, result.stderr
     assert all(f"| {name} |" in result.stdout for name in WORKLOADS)
+    replays = result.stdout.partition("| Replays")[2].partition("| Forward")[0]
+    assert all(f"| {name} |" in replays for name in WORKLOADS)
     assert "| 12 images" in result.stdout
     assert result.stdout.count("| fpn |") == len(tables)
