@@ -1,5 +1,6 @@
 """Exported ops in onnxruntime, beside our own kernels, at one thread."""
 
+import io
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -32,16 +33,28 @@ class _Model(torch.nn.Module):
         return self.op(x, boxes)
 
 
-def _exported(op: Op, x: Tensor, boxes: Tensor) -> tuple[Callable[[], Tensor], float]:
+def _model_bytes(op: Op, x: Tensor, boxes: Tensor, by_tracing: bool) -> bytes:
+    model = _Model(op).eval()
+    if not by_tracing:
+        program = torch.onnx.export(model, (x, boxes), dynamo=True, verbose=False)
+        return program.model_proto.SerializeToString()
+    file = io.BytesIO()
+    torch.onnx.export(model, (x, boxes), file, dynamo=False, input_names=["x", "boxes"])
+    return file.getvalue()
+
+
+def _exported(
+    op: Op, x: Tensor, boxes: Tensor, by_tracing: bool = False
+) -> tuple[Callable[[], Tensor], float]:
     """Its run in onnxruntime, and the seconds that exporting took."""
     import onnxruntime  # which the other tables can do without
 
     start = time.perf_counter()
-    program = torch.onnx.export(_Model(op).eval(), (x, boxes), dynamo=True, verbose=False)
+    model = _model_bytes(op, x, boxes, by_tracing)
     seconds = time.perf_counter() - start
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString(), settings)
+    session = onnxruntime.InferenceSession(model, settings)
     feed = {"x": x.numpy(), "boxes": boxes.numpy()}
     return lambda: torch.from_numpy(session.run(None, feed)[0]), seconds
 
@@ -53,15 +66,16 @@ class Row(NamedTuple):
     boxes: Tensor
     bare_node: tuple[Op, Tensor] | None = None  # of the same size, with its own boxes
     allowed: float = 1e-5  # of the largest value
+    by_tracing: bool = False
 
 
 def _print(row: Row, options: Namespace) -> None:
-    run, seconds = _exported(row.op, row.x, row.boxes)
+    run, seconds = _exported(row.op, row.x, row.boxes, row.by_tracing)
     tasks = {"eager": partial(row.op, row.x, row.boxes), "onnx": run}
     megabytes = measure.peak_bytes(run) / 1e6  # the first run, which sizes its arena
     check(row.name, [run().float()], [tasks["eager"]().float()], allowed=row.allowed)
     if row.bare_node:
-        tasks["node"], _ = _exported(row.bare_node[0], row.x, row.bare_node[1])
+        tasks["node"], _ = _exported(row.bare_node[0], row.x, row.bare_node[1], row.by_tracing)
     ms = measure.median_ms(tasks, options.rounds, "cpu")
     over_node = markdown.ratio(ms["onnx"], ms["node"]) if row.bare_node else ""
     markdown.row(row.name, ms["eager"], ms["onnx"], over_node, round(megabytes), round(seconds))
@@ -108,6 +122,29 @@ def _poses(frame: Tensor) -> list[Row]:
     ]
 
 
+def _small_float_poses() -> Row:
+    """Its bare node is given its grid, and the image is small enough for the caches."""
+    size, image = (128, 96), torch.rand(3, 480, 640)
+    matrices = roi_ops.affine_from_boxes(random_rois(12, (60, 300), 1, (480, 640))[:, 1:], size)
+    coordinates = torch.stack(
+        torch.meshgrid(*(torch.linspace(-1, 1, n) for n in (640, 480)), indexing="xy")
+    )
+    grid = roi_ops.crop_affine(coordinates, matrices, size, padding="border").movedim(1, 3)
+
+    def bare_node(x: Tensor, grid: Tensor) -> Tensor:
+        return torch.nn.functional.grid_sample(x[None], grid, align_corners=False)
+
+    return Row(
+        "`crop_affine`, 12 float crops of 128x96, by tracing",
+        partial(roi_ops.crop_affine, output_size=size),
+        image,
+        matrices,
+        (bare_node, grid.reshape(1, -1, size[1], 2)),
+        NOISE,
+        by_tracing=True,
+    )
+
+
 def exported(options: Namespace) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -143,5 +180,7 @@ def exported(options: Namespace) -> None:
         ),
     ]
     _exported(torch.add, whole, whole)  # the first export also imports the exporter
-    for row in remaining([_crop(), *_poses(frame), *(Row(*each) for each in rows)], options):
+    for row in remaining(
+        [_crop(), *_poses(frame), _small_float_poses(), *(Row(*each) for each in rows)], options
+    ):
         _print(row, options)

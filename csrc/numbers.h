@@ -29,5 +29,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 template <class P>
 constexpr P kEpsilon = std::numeric_limits<P>::epsilon();
+template <class P>
+constexpr P kLargest = std::numeric_limits<P>::max();
 
 }  // namespace roi_ops

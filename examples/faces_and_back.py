@@ -45,7 +45,7 @@ def model(faces: Tensor) -> Tensor:
 def main() -> None:
     photo = np.array(Image.open(PHOTOGRAPH))
     matrices = [matrix_for(each) for each in EYES]
-    faces = crop_affine(photo, matrices, SIDE, interpolation="bicubic")
+    faces = crop_affine(photo, matrices, SIDE, interpolation="bicubic", padding="border")
     changed = model(faces)
     result = paste_affine(photo, changed, matrices, alpha=soft_oval())
 

@@ -26,7 +26,7 @@ from ._api.replace import replace_torchvision_ops
 from ._api.warps import CropAffine, CropQuads, affine_from_boxes, crop_affine, crop_quads
 from ._export.paths import publish as _publish
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CropAffine",

@@ -1,5 +1,6 @@
 """Every op behind one signature, with its reference, so that a test can run on all of them."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -227,11 +228,15 @@ def _quad(name, kind, ratio, padding):
 @traced_whole
 def _affine(image, matrices, indices, size, **options):
     """Matrices have no index. Each image gets them all, and those of the others are singular."""
-    matrices, images = matrices.unflatten(1, (-1, 3)), range(max(len(image), 1))
+    matrices = matrices.reshape(-1, 2, 3) if matrices.shape[1] == 6 else matrices[:, None]
+    images = range(max(len(image), 1))
     owners = indices.to(matrices.device)[:, None, None]
     tables = [torch.where(owners == number, matrices, 0) for number in images]
     crops = roi_ops.crop_affine(image, tables, size, **options)
-    return crops.unflatten(0, (len(images), matrices.shape[0])).sum(0, dtype=crops.dtype)
+    count = matrices.shape[0]
+    return functools.reduce(
+        torch.add, [crops[number * count : (number + 1) * count] for number in images]
+    )
 
 
 def _fitted(name, function, form, fit):

@@ -154,7 +154,9 @@ def _filter_weights(kind, pixels, centre, step, antialias):
 
 
 def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False):
-    real, cells = type(a), []
+    real, cells, slack = type(a), [], min(2**-18 * length, 1 / 64)
+    a = real(0) if -slack <= a < 0 < b else a
+    b = real(length) if a < length < b and b - length <= slack else b
     step = (b - a) / real(n)
     for i in range(n) if step > 0 else ():
         if kind == "nearest":
@@ -164,6 +166,9 @@ def resized_axis(a, b, length, n, kind="bilinear", antialias=True, border=False)
             centre = float(a + real(i + 0.5) * step)
             pixels = np.arange(math.floor(a), math.ceil(b))
             weights = _filter_weights(kind, pixels, centre, float(step), antialias)
+            for rim, covered in (-1, -float(a)), (length, float(b) - length):
+                if 0 < covered < 1 and kind != "area" and not border:
+                    weights = np.where(pixels == rim, weights * covered, weights)
         cells.append([_padded(pixels, weights / weights.sum(), length, border)])
     return cells or [[]] * n
 
@@ -338,22 +343,26 @@ def _uncropped_axis(a, b, length, crop_length, kind, antialias):
     return rows
 
 
+def _warped_back(layers, matrix, sides, interpolation):
+    y, x = np.mgrid[: sides[0], : sides[1]]
+    points = np.stack([x, y, np.ones_like(x)], 2) @ matrix.T
+    grid = torch.from_numpy((2 * points + 1) / layers.shape[:0:-1] - 1)[None]
+    return torch.nn.functional.grid_sample(layers[None], grid, interpolation, "zeros", False)[0]
+
+
 def pasted(image, crops, boxes, alpha=None, interpolation="bilinear", antialias=True):
     """Boxes or matrices into one [C, *sides] image, in float64 throughout."""
     image, sides = image.double(), image.shape[1:]
     alphas = torch.ones_like(crops[:, :1]) if alpha is None else alpha.expand_as(crops[:, :1])
     for crop, own, box in zip(crops.double(), alphas.double(), np.asarray(boxes, float)):
+        layers = torch.cat([crop * own, own])
         if box.shape == (2, 3):
-            y, x = np.mgrid[: sides[0], : sides[1]]
-            points = np.stack([x, y, np.ones_like(x)], 2) @ box.T
-            grid = torch.from_numpy((2 * points + 1) / crop.shape[:0:-1] - 1)[None]
-            value, share = (
-                torch.nn.functional.grid_sample(each[None], grid, interpolation, padding, False)[0]
-                for each, padding in ((crop, "border"), (own, "zeros"))
-            )
+            layers = _warped_back(layers, box, sides, interpolation)
         else:
             ends = zip(*box.reshape(2, -1)[:, ::-1], sides, crop.shape[1:])
-            axes = [_uncropped_axis(*each, interpolation, antialias) for each in ends]
-            value, share = _along(crop, axes), _along(own, axes)
-        image = image + share * (value - image)
+            layers = _along(layers, [_uncropped_axis(*e, interpolation, antialias) for e in ends])
+        over, share = layers[:-1], layers[-1:]
+        is_beyond = share > 1 + 1e-13
+        blend = torch.where(is_beyond, over / share.clamp(min=1), image * (1 - share) + over)
+        image = torch.where(share < 0, image, blend)
     return image

@@ -38,7 +38,7 @@ struct Block {
 constexpr Block kTableBlock        {256,          128};  // at most; small crops take fewer threads
 constexpr Block kCellBlock         {kTileThreads,  96};
 constexpr Block kSingleCellBlock   {kTileThreads,  64};  // with one channel for each thread
-constexpr Block kLineBlock         {kTileThreads,  72};
+constexpr Block kLineBlock         {kTileThreads,  80};
 constexpr Block kPhotoBlock        {kTileThreads,  96};
 constexpr Block kGrayPhotoBlock    {kTileThreads,  72};
 constexpr Block kCornerBlock       {kTileThreads,  64};

@@ -36,6 +36,7 @@ struct Axis {
     Real<N> inverse_width;  // Filtered: of the filter
     Real<N> extent;         // Filtered with "nearest", which has no width: of the box
   };
+  Real<N> end;                    // Filtered and within_box: of the box, which `limit` rounds up
   uint16_t first_cell, end_cell;  // Filtered: the others have no samples
 };
 
@@ -292,8 +293,9 @@ ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
   const uint32_t before_centre = 2 * (cell - axis.first_cell) + 1;
   const P start = value_of(axis.start), extent = axis.extent;
   if (!axis.filter.within_box) {  // it is uncropped, so those two count cells
-    const P from_start = static_cast<P>(cell) + P(0.5) - start;
-    return clamped<P>(floor(from_start * axis.limit / extent), 0, axis.limit - 1);
+    // The product has too many digits for float32.
+    const double from_start = static_cast<P>(cell) + P(0.5) - start;
+    return clamped<P>(static_cast<P>(floor(from_start * axis.limit / extent)), 0, axis.limit - 1);
   }
   const P whole_extent = fmin(floor(extent), P(1 << 24));
   // In two parts that fit 32 bits. A division in 64 would take a GPU too many registers.
@@ -303,7 +305,8 @@ ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
   const P rest = static_cast<P>(left_over % half_cells) +
                  (extent - whole_extent) * static_cast<P>(before_centre);
   const P fraction = (start - floor(start)) + rest / static_cast<P>(half_cells);
-  return (floor(start) + static_cast<P>(pixels)) + floor(fraction);
+  const P pixel = (floor(start) + static_cast<P>(pixels)) + floor(fraction);
+  return pixel < axis.limit ? pixel : axis.limit - 1;  // which rounding may have passed
 }
 
 template <class N>
@@ -353,7 +356,30 @@ ROI_SHARED P filter_weight_of(const Axis<N>& axis, int cell, P pixel) {
   return kind == Interpolation::Lanczos ? lanczos(x) : filter_weight(kind, x, P(kSoftCubic));
 }
 
-// The same over the pixels [from, to).
+// The share of its weight that a pixel keeps. If a box ends within the first pixel beyond the map,
+// that counts only as far as the box covers it, or the slightest overhang would darken a whole rim.
+template <class N, class P = Real<N>>
+ROI_SHARED P kept_share(const Axis<N>& axis, P pixel) {
+  const bool has_rim = axis.filter.within_box && !axis.filter.border &&
+                       axis.filter.interpolation != Interpolation::Area;
+  const P length = static_cast<P>(axis.length);
+  const P overhang = pixel == -1 ? -value_of(axis.start) : pixel == length ? axis.end - length : 1;
+  return has_rim && overhang > 0 && overhang < 1 ? overhang : 1;
+}
+
+// What those two pixels lose of a cell's weight, before it is normalised.
+template <class N, class P = Real<N>>
+ROI_SHARED P weight_lost_at_rims(const Axis<N>& axis, int cell) {
+  P lost = 0;
+  ROI_KEEP_ROLLED
+  for (int rim = 0; rim < 2; ++rim) {
+    const P pixel = rim == 0 ? P(-1) : static_cast<P>(axis.length), kept = kept_share(axis, pixel);
+    if (kept < 1) lost += (1 - kept) * filter_weight_of(axis, cell, pixel);
+  }
+  return lost;
+}
+
+// A filter's weights over the pixels [from, to), as if each kept all of its own.
 template <class N, class P = Real<N>>
 ROI_SHARED P filter_sum_of(const Axis<N>& axis, int cell, P from, P to) {
   const Interpolation kind = axis.filter.interpolation;
@@ -383,7 +409,8 @@ ROI_SHARED Run<P> filtered_run(const Axis<N>& axis, int cell) {
   const int count = static_cast<int>(clamped<P>(to, first + least, length) - first);
   if (axis.filter.interpolation == Interpolation::Nearest || count <= least)
     return {first, count, /*weight=*/0};
-  const P sum = filter_sum_of(axis, cell, first_filtered(axis), axis.limit);
+  const P sum =
+      filter_sum_of(axis, cell, first_filtered(axis), axis.limit) - weight_lost_at_rims(axis, cell);
   return {first, sum > 0 ? count : 0, 1 / sum};
 }
 
@@ -411,7 +438,7 @@ ROI_SHARED P missing_share(const Axis<P>& axis, int cell) {
   const auto [from, to] = pixels_of_cell(axis, cell);
   if (to <= 0 || from >= length) return 1;
   if (from >= 0 && to <= length) return 0;
-  P beyond = 0, all = 0, first = low;
+  P beyond = -weight_lost_at_rims(axis, cell), all = beyond, first = low;
   ROI_KEEP_ROLLED
   for (int part = 0; part < 3; ++part) {  // before the map, on it, and after it
     const P end = part == 2 ? axis.limit : clamped<P>(part == 0 ? 0 : length, low, axis.limit);

@@ -77,12 +77,20 @@ ROI_SHARED Axis<N> paste_axis(N a, N b, int length, Filter filter) {
 template <class N, class P = Real<N>>
 ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) {
   const int cells = used.end - used.begin;
+  // An end that only rounding has carried off the map, as in a label of six decimals, is on its
+  // edge.
+  const P edge = static_cast<P>(length), slack = fmin(edge * P(0x1p-18), P(1) / 64);
+  if (value_of(a) < 0 && value_of(a) >= -slack && value_of(b) > 0) a = N(0);
+  if (value_of(b) > edge && value_of(b) - edge <= slack && value_of(a) < edge) b = N(edge);
+  // To a box whose length would overflow, the map is one point, and a shorter box keeps that point.
+  if (value_of(b - a) > kLargest<P> / 4) a = a * P(1.0 / 16), b = b * P(1.0 / 16);
   Axis<N> axis = plain_axis(Spacing::Filtered, length, a, (b - a) / static_cast<P>(cells));
   axis.filter = filter;
   axis.filter.within_box = true;
   axis.first_cell = static_cast<uint16_t>(used.begin);
   axis.end_cell = static_cast<uint16_t>(used.end);
-  axis.limit = ceil(value_of(b));
+  axis.end = value_of(b);
+  axis.limit = ceil(axis.end);
   if (filter.interpolation == Interpolation::Nearest) {
     axis.extent = value_of(b - a);
   } else {

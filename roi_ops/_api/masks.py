@@ -10,13 +10,14 @@ from .._arguments.checks import Size
 from .._core.conventions import Convention
 from .._core.errors import wrong_shape
 from .._core.options import Options
+from .._core.watchers import floats_for_onnx
 from .._dispatch.ops import crops_of
 from .._export.tracing import traced_whole
 from .align import align_convention
 
 
 def _as_map(masks: Tensor) -> Tensor:
-    masks = checks.tensor("masks", masks)
+    masks = floats_for_onnx(checks.tensor("masks", masks))
     if masks.dim() == 3:
         masks = masks.unsqueeze(1)
     if masks.dim() != 4 or masks.shape[1] != 1:

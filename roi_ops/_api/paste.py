@@ -61,13 +61,13 @@ def paste_crops(
     Args:
         image: one image, or a batch, as for `resized_crop`: a tensor, a numpy array, or a list of
             those. A PIL image must first become an array.
-        crops: a `[K, C, h, w]` tensor in the image's own units, with a crop for each box.
+        crops: a `[K, C, h, w]` tensor or a `[K, h, w, C]` array in the image's own units, with a
+            crop for each box. int64 crops are labels, and need "nearest".
         boxes: those that made the crops, after any clipping. For one image, `[K, 4]`, whose rows
             are (x1, y1, x2, y2) in pixels. For a batch, a list with one such tensor for each image,
             or `[K, 5]` with the image index first. A box with index -1 pastes nothing.
-        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`, or one
-            `[h, w]` for all. It is resampled like the crop. By default a crop replaces what it
-            covers.
+        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`,
+            `[K, h, w]`, or one `[h, w]` for all. By default a crop replaces what it covers.
         interpolation: "bilinear", "bicubic", "lanczos" or "area", or "nearest" for labels.
         antialias: whether a crop that shrinks has all of its pixels averaged.
         inplace: whether to write into `image` itself, and not into a copy.
@@ -106,13 +106,13 @@ def paste_crops_3d(
     Args:
         volume: one volume, or a batch, as for `resized_crop_3d`: a tensor, a numpy array, or a
             list of those.
-        crops: a `[K, C, d, h, w]` tensor in the volume's own units, with a crop for each box.
+        crops: a `[K, C, d, h, w]` tensor or a `[K, d, h, w, C]` array in the volume's own units,
+            with a crop for each box. int64 crops are labels, and need "nearest".
         boxes: those that made the crops. For one volume, `[K, 6]`, whose rows are
             (x1, y1, z1, x2, y2, z2) in voxels. For a batch, a list with one such tensor for each
             volume, or `[K, 7]` with the volume index first. A box with index -1 pastes nothing.
-        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, d, h, w]`, or one
-            `[d, h, w]` for all. It is resampled like the crop. By default a crop replaces what it
-            covers.
+        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, d, h, w]`,
+            `[K, d, h, w]`, or one `[d, h, w]` for all. By default a crop replaces what it covers.
         interpolation: "bilinear", "bicubic", "lanczos" or "area", or "nearest" for labels.
         antialias: whether a crop that shrinks has all of its voxels averaged.
         inplace: whether to write into `volume` itself, and not into a copy.
@@ -152,13 +152,13 @@ def paste_affine(
     Args:
         image: one image, or a batch, as for `crop_affine`: a tensor, a numpy array, or a list of
             those. A PIL image must first become an array.
-        crops: a `[K, C, h, w]` tensor in the image's own units, with a crop for each matrix.
+        crops: a `[K, C, h, w]` tensor or a `[K, h, w, C]` array in the image's own units, with a
+            crop for each matrix. int64 crops are labels, and need "nearest".
         matrices: those that made the crops, so from the image to the crop. For one image,
             `[K, 2, 3]`. For a batch, a list with one such tensor for each image. A singular matrix
             pastes nothing.
-        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`, or one
-            `[h, w]` for all. It is resampled like the crop. By default a crop replaces what it
-            covers.
+        alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`,
+            `[K, h, w]`, or one `[h, w]` for all. By default a crop replaces what it covers.
         interpolation: "bilinear" or "bicubic", or "nearest" for labels.
         inplace: whether to write into `image` itself, and not into a copy.
 

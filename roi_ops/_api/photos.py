@@ -60,7 +60,8 @@ def resized_crop(
         padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
             closest pixel.
         dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
-            float32. An integer dtype rounds and saturates, and has no gradient.
+            float32, but "nearest" keeps integers of 32 or 64 bits as integers. An integer dtype
+            rounds and saturates, and has no gradient.
         channels_last: whether the result has the `torch.channels_last` memory format. By default it
             is contiguous.
         clip: whether each box is first cut down to the part that lies in its image.
@@ -130,7 +131,8 @@ def resized_crop_3d(
         padding: what lies outside the volume: "zeros" for `fill`, or "border" for a copy of the
             closest voxel.
         dtype: the result's dtype. By default it is that of a floating-point volume, and otherwise
-            float32. An integer dtype rounds and saturates, and has no gradient.
+            float32, but "nearest" keeps integers of 32 or 64 bits as integers. An integer dtype
+            rounds and saturates, and has no gradient.
         fill: the value outside the volume, such as -1024 for air in a CT scan. One number, or one
             for each channel.
         channels_last: whether the result has the `torch.channels_last_3d` memory format. By default

@@ -57,7 +57,8 @@ def crop_quads(
         padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
             closest pixel.
         dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
-            float32. An integer dtype rounds and saturates, and has no gradient.
+            float32, but "nearest" keeps integers of 32 or 64 bits as integers. An integer dtype
+            rounds and saturates, and has no gradient.
         channels_last: whether the result has the `torch.channels_last` memory format. By default it
             is contiguous.
         fit: "stretch" fills the whole crop. "center" and "corner" keep the aspect ratio of the
@@ -128,7 +129,8 @@ def crop_affine(
         padding: what lies outside the image: "zeros" for `fill`, or "border" for a copy of the
             closest pixel.
         dtype: the result's dtype. By default it is that of a floating-point image, and otherwise
-            float32. An integer dtype rounds and saturates, and has no gradient.
+            float32, but "nearest" keeps integers of 32 or 64 bits as integers. An integer dtype
+            rounds and saturates, and has no gradient.
         channels_last: whether the result has the `torch.channels_last` memory format. By default it
             is contiguous.
         fill: the value outside the image, and for a singular matrix. One number or one for each

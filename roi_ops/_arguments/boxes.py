@@ -28,6 +28,7 @@ else:
     Indices = Union[Tensor, None]  # noqa: UP007
 
 _PER_BOX_DTYPES = (torch.int64, torch.int32, torch.float32, torch.float64)
+_FOLDED = {CORNERS: (4, 2), MATRIX: (2, 3)}  # the shape of one
 
 
 def argument_name(form: int) -> str:
@@ -40,9 +41,31 @@ def holds_a_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
+def _is_a_number(value: Any) -> bool:
+    """numpy makes text of a whole table that has one column of names."""
+    try:
+        complex(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _check_entries(name: str, values: Any) -> None:
+    """Names the first entry that is no number."""
+    if isinstance(values, (list, tuple)) or (isinstance(values, np.ndarray) and values.ndim > 0):
+        for number, each in enumerate(values):
+            _check_entries(f"{name}[{number}]", each)
+    elif values is None:
+        raise wrong(name, None, "numbers; leave out an entry that has none")
+    elif not (isinstance(values, Tensor) or _is_a_number(values)):
+        raise wrong(name, repr(str(values)), "a number")
+
+
 def _stacked(name: str, values: Sequence[Any]) -> Tensor:
     """Through numpy, they would lose their gradients, and become constants of a trace."""
-    parts = [as_tensor(name, each) for each in values]
+    if any([each is None or isinstance(each, str) for each in values]):
+        _check_entries(name, values)
+    parts = [as_tensor(f"{name}[{number}]", each) for number, each in enumerate(values)]
     if any([each.shape != parts[0].shape for each in parts]):
         raise ValueError(f"{name} is not an array of numbers: its rows differ in shape")
     # Python's floats are float64, which MPS lacks, so the tensors among them choose the dtype.
@@ -62,6 +85,7 @@ def _from_numpy(name: str, values: Any) -> Tensor:
             array = array.astype(array.dtype.newbyteorder("="))
         return torch.from_numpy(array)
     except (TypeError, ValueError, RuntimeError) as error:
+        _check_entries(name, values if isinstance(values, (list, tuple)) else np.asarray(values))
         raise ValueError(f"{name} is not an array of numbers: {error}") from error
 
 
@@ -136,6 +160,18 @@ def of_one_image(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tenso
         count = coordinate_count(form, feature_map.ndim - 2)
         return feature_map.new_zeros((0, count), dtype=_precision(form, feature_map))
     return coordinates(name, boxes, form, feature_map)
+
+
+def of_the_only_image(boxes: Any, form: int, feature_map: Tensor) -> Tensor:
+    """For a photo op, which also takes one box, quad or matrix by itself."""
+    name, count = argument_name(form), coordinate_count(form, feature_map.ndim - 2)
+    is_nothing = boxes is None or (isinstance(boxes, (list, tuple)) and not boxes)
+    if not (is_nothing or bounding_boxes.has_format(boxes)):
+        boxes = as_tensor(name, boxes)
+        is_folded = form in _FOLDED and boxes.ndim == 2 and boxes.shape[1] == _FOLDED[form][1]
+        if (is_folded or boxes.ndim == 1) and boxes.numel() == count:
+            boxes = boxes[None]
+    return of_one_image(name, boxes, form, feature_map)
 
 
 def table_by_itself(name: str, boxes: Any, form: int) -> Tensor:

@@ -81,15 +81,14 @@ def checked_pyramid(maps: list[Tensor], boxes: Any, levels: Any, options: Option
 
 def checked_photos(images: Images, boxes: Any, options: Options) -> Call:
     first, form = images.parts[0], options.box_form()
-    if images.is_single:
-        table = box_forms.of_one_image(box_forms.argument_name(form), boxes, form, first)
+    is_one_array = form == MATRIX and not isinstance(boxes, (list, tuple))
+    if images.is_single or (is_one_array and len(images.parts) == 1 and first.shape[0] == 1):
+        table = box_forms.of_the_only_image(boxes, form, first)
         found = Boxes(table, table.new_zeros(table.shape[0]))
     elif form != MATRIX:
         found = box_forms.indexed(boxes, form, first, is_one_of_many=len(images.parts) > 1)
-    elif isinstance(boxes, (list, tuple)):
+    elif not is_one_array:
         found = box_forms.by_image(boxes, form, first)
-    elif len(images.parts) == 1 and first.shape[0] == 1:
-        found = box_forms.by_image([boxes], form, first)
     else:
         raise wrong("matrices", "one array", "a list with a [K, 2, 3] for each image")
     for name, each in zip(images.names, images.parts):

@@ -119,6 +119,9 @@ def filter_name(interpolation: Any) -> Any:
     """Ours for a member of torchvision's InterpolationMode or of Pillow's Resampling."""
     if isinstance(interpolation, Enum):
         return interpolation.name.lower().removesuffix("_exact")
+    if isinstance(interpolation, (int, np.integer)):
+        reason = "since Pillow and OpenCV number their filters differently"
+        raise wrong("interpolation", interpolation, f"a name such as 'bilinear', {reason}")
     return interpolation
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.errors import wrong, wrong_shape
+from .._core.watchers import floats_for_onnx, is_exporting
 from . import checks
 
 if TYPE_CHECKING:
@@ -18,15 +19,17 @@ else:  # as for PixelBoxes
 
 _SIDES = {2: "H, W", 3: "D, H, W"}
 _CHANNELS_SECOND = {2: (0, 3, 1, 2), 3: (0, 4, 1, 2, 3)}
-_USUAL_CHANNELS = 1, 3, 4
-_LEAST_SIDE = 16  # of what is surely a picture
+_MOST_CHANNELS, _LEAST_SIDE = 4, 16  # of what is surely a picture
+_LEAST_SIDE_OF_A_STACK = 32
+_SPECIAL_MODES = "RGBA", "LA", "LAB"  # of Pillow; see pillow_modes.py
 
 
 class _Image(NamedTuple):
     pixels: Tensor  # [N, C, *sides]
+    dtype: torch.dtype  # as it was given; an export to ONNX converts bytes
     is_single: bool
     is_reversed: bool = False  # the user's first channel is its last: torch has no negative strides
-    has_alpha: bool = False
+    special_mode: str | None = None
 
 
 class Images(NamedTuple):
@@ -34,9 +37,10 @@ class Images(NamedTuple):
 
     parts: list[Tensor]  # each [N, C, *sides]
     names: list[str]  # of the parts, for messages
+    dtype: torch.dtype
     is_single: bool  # so its boxes have no index
     reversed: tuple[int, ...]  # the numbers of such parts
-    with_alpha: tuple[int, ...]
+    special_modes: tuple[tuple[int, str], ...]  # with the numbers of their parts
 
 
 def _as_writable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -53,9 +57,15 @@ def _in_the_other_layout(name: str, shape: Sequence[int], cure: str, other_kind:
 
 
 def _looks_like_a_picture(channels: int, height: int, width: int) -> bool:
-    """A dynamic size gives no bool. Its truth would become a condition of the program."""
-    has_usual_channels = any([(channels == each) is True for each in _USUAL_CHANNELS])
-    return has_usual_channels and (height >= _LEAST_SIDE) is True and (width >= _LEAST_SIDE) is True
+    """A test of a dynamic size makes torch.compile guard on it, but would restrict an export."""
+    if is_exporting() and torch.SymInt in map(type, (channels, height, width)):
+        return False
+    return bool(1 <= channels <= _MOST_CHANNELS and height >= _LEAST_SIDE and width >= _LEAST_SIDE)
+
+
+def _looks_like_a_stack(count: int, height: int, width: int) -> bool:
+    """Of masks or bands, which as [H, W, C] would be a thin strip with very many channels."""
+    return width >= _LEAST_SIDE_OF_A_STACK and 4 * count < min(height, width)
 
 
 def _from_tensor(name: str, tensor: Tensor, dims: int) -> _Image:
@@ -67,7 +77,10 @@ def _from_tensor(name: str, tensor: Tensor, dims: int) -> _Image:
         cure = f"a tensor has its channels first; call .permute({order})"
         raise _in_the_other_layout(name, shape, cure, "a numpy array, with its channels last")
     missing = dims + 2 - len(shape)
-    return _Image(tensor[(None,) * missing] if missing else tensor, is_single=missing > 0)
+    pixels = floats_for_onnx(tensor)
+    return _Image(
+        pixels[(None,) * missing] if missing else pixels, tensor.dtype, is_single=missing > 0
+    )
 
 
 def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
@@ -76,11 +89,13 @@ def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
         expected = f"[{sides}], [{sides}, C] or [N, {sides}, C]"
         raise ValueError(f"{name} has shape {list(shape)}, expected {expected}")
     if dims == 2:
-        has_channels_first = (
-            array.ndim > 2 and shape[-1] >= _LEAST_SIDE and _looks_like_a_picture(*shape[-3:])
+        has_channels_first = array.ndim > 2 and (
+            _looks_like_a_picture(*shape[-3:]) or _looks_like_a_stack(*shape[-3:])
         )
     else:
-        has_channels_first = array.ndim > 3 and shape[-4] <= 4 and shape[-1] >= _LEAST_SIDE
+        has_channels_first = (
+            array.ndim > 3 and shape[-4] <= _MOST_CHANNELS and shape[-1] >= _LEAST_SIDE
+        )
     if has_channels_first:
         first = array.ndim - dims - 1
         order = *range(first), *range(first + 1, array.ndim), first
@@ -96,14 +111,17 @@ def as_batch(array: np.ndarray[Any, Any], dims: int) -> np.ndarray[Any, Any]:
 
 
 def torch_can_view(array: np.ndarray[Any, Any]) -> bool:
-    return min(array.strides) >= 0 and array.dtype.isnative and array.flags.aligned
+    """numpy's flags pass over the stride of a side of 1, which torch does not."""
+    size = array.itemsize or 1
+    has_plain_strides = all([each >= 0 and each % size == 0 for each in array.strides])
+    return has_plain_strides and array.dtype.isnative and array.flags.aligned
 
 
 def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return array.astype(array.dtype.newbyteorder("="), order="K")
 
 
-def _from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
+def from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
     batch, is_single = as_batch(array, dims), array.ndim < dims + 2
     is_reversed = batch.strides[1] < 0
     if is_reversed:
@@ -114,17 +132,18 @@ def _from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
         pixels = torch.from_numpy(batch if batch.flags.writeable else _as_writable(batch))
     except TypeError as error:
         raise ValueError(f"{name} has dtype {array.dtype}, expected integers or floats") from error
-    return _Image(pixels, is_single, is_reversed)
+    return _Image(pixels, pixels.dtype, is_single, is_reversed)
 
 
 def _from_pillow(name: str, picture: Any, takes_palettes: bool) -> _Image:
     if picture.mode in ("P", "PA") and not takes_palettes:
+        mode = "RGBA" if picture.mode == "PA" or "transparency" in picture.info else "RGB"
         raise ValueError(
             f"{name} has mode {picture.mode}, whose numbers are places in a palette. For labels, "
-            'pass interpolation="nearest". For a picture, call .convert("RGB") first'
+            f'pass interpolation="nearest". For a picture, call .convert("{mode}") first'
         )
-    image = _from_numpy(name, np.asarray(picture), dims=2)
-    return image._replace(has_alpha=picture.mode in ("RGBA", "LA"))
+    image = from_numpy(name, np.asarray(picture), dims=2)
+    return image._replace(special_mode=picture.mode if picture.mode in _SPECIAL_MODES else None)
 
 
 def _read(name: str, given: Any, dims: int, takes_palettes: bool) -> _Image:
@@ -132,7 +151,7 @@ def _read(name: str, given: Any, dims: int, takes_palettes: bool) -> _Image:
         image = _from_tensor(name, checks.tensor(name, given), dims)
     elif isinstance(given, np.ndarray):
         _check_layout(name, given, dims)
-        image = _from_numpy(name, given, dims)
+        image = from_numpy(name, given, dims)
     elif dims == 2 and hasattr(given, "mode") and hasattr(given, "getbands"):
         image = _from_pillow(name, given, takes_palettes)
     else:
@@ -145,7 +164,7 @@ def _read(name: str, given: Any, dims: int, takes_palettes: bool) -> _Image:
 
 
 def _kind_of(image: _Image) -> tuple[int, torch.dtype, torch.device]:
-    return image.pixels.shape[1], image.pixels.dtype, image.pixels.device
+    return image.pixels.shape[1], image.dtype, image.pixels.device
 
 
 def are_tensors(given: Any) -> bool:
@@ -156,9 +175,10 @@ def are_tensors(given: Any) -> bool:
 def read_images(given: Any, *, dims: int, takes_palettes: bool = False) -> Images:
     name = "image" if dims == 2 else "volume"
     if not isinstance(given, (list, tuple)):
-        pixels, is_single, is_reversed, has_alpha = _read(name, given, dims, takes_palettes)
+        pixels, dtype, is_single, is_reversed, mode = _read(name, given, dims, takes_palettes)
+        special_modes = ((0, mode),) if mode else ()
         return Images(
-            [pixels], [name], is_single, (0,) if is_reversed else (), (0,) if has_alpha else ()
+            [pixels], [name], dtype, is_single, (0,) if is_reversed else (), special_modes
         )
     if not given:
         raise wrong(name, "an empty list", f"at least one {name}")
@@ -174,7 +194,10 @@ def read_images(given: Any, *, dims: int, takes_palettes: bool = False) -> Image
     return Images(
         [each.pixels for each in images],
         names,
+        images[0].dtype,
         is_single=False,
         reversed=tuple([number for number, each in enumerate(images) if each.is_reversed]),
-        with_alpha=tuple([number for number, each in enumerate(images) if each.has_alpha]),
+        special_modes=tuple(
+            [(n, each.special_mode) for n, each in enumerate(images) if each.special_mode]
+        ),
     )

@@ -9,6 +9,7 @@ import torch
 from .._core.conventions import SEPARABLE, TRAITS, Fit, Interpolation
 from .._core.errors import wrong
 from .._core.options import Options, sum_dtype
+from .._core.tensors import rounded_number
 from . import checks
 from .checks import Size
 from .plans import remembered
@@ -28,6 +29,8 @@ _WARP_FILTERS = {
 _FILTERS = {**_WARP_FILTERS, "lanczos": Interpolation.LANCZOS, "area": Interpolation.AREA}
 _PADDINGS = {"zeros": False, "border": True}
 _WIDE_INTEGERS = torch.int16, torch.uint16, torch.int32, torch.uint32, torch.int64
+# What "nearest" gives by default, where float32 would merge labels above 2^24.
+_DTYPES_OF_LABELS = {torch.int32: torch.int32, torch.uint32: torch.int64, torch.int64: torch.int64}
 
 Numbers = tuple[float, ...]
 
@@ -124,6 +127,20 @@ def _check_range(name: str, given: Numbers, results: Sequence[float], dtype: tor
         raise wrong(name, list(given), f"numbers that do not overflow {sum_dtype(dtype)}")
 
 
+def _result_dtype(request: PhotoRequest, dtype: torch.dtype) -> torch.dtype | None:
+    options, of_labels = request.options, _DTYPES_OF_LABELS.get(dtype)
+    is_open = options.dtype is None and options.threshold is None
+    normalises = request.mean is not None or request.std is not None
+    if of_labels is None or normalises or not (is_open and options.copies_pixels()):
+        return options.dtype
+    if any([rounded_number(each, of_labels) != each for each in request.fill]):
+        expected = (
+            f"whole numbers that {of_labels} holds, as these labels stay integers; or pass a dtype"
+        )
+        raise wrong("fill", list(request.fill), expected)
+    return of_labels
+
+
 @remembered
 def options_for(
     request: PhotoRequest,
@@ -157,6 +174,7 @@ def options_for(
         _check_range("std", std, factors, dtype)
         _check_range("mean", mean, offsets, dtype)
     return request.options.but(
+        dtype=_result_dtype(request, dtype),
         is_image_list=is_image_list,
         reversed_images=reversed_images,
         fills=for_each(fill) if any([each != 0 for each in fill]) else (),

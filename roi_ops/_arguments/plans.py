@@ -32,7 +32,8 @@ def _hashable(value: Any) -> Any:
 
 
 def remembered(build: Callable[..., Plan]) -> Callable[..., Plan]:
-    @functools.lru_cache(maxsize=256)
+    # Typed, since Pillow's filters equal numbers that mean other filters to OpenCV.
+    @functools.lru_cache(maxsize=256, typed=True)
     def cached(*arguments: Any, **named: Any) -> Plan:
         if not _is_constant((*arguments, *named.values())):
             raise TypeError("as for what is not hashable")

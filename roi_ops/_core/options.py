@@ -50,6 +50,8 @@ class Options(NamedTuple):
     fills: tuple[float, ...] = ()
     factors: tuple[float, ...] = ()
     offsets: tuple[float, ...] = ()
+    # For an export to ONNX: these floats were integers, so no NaN needs to be kept in its place.
+    is_finite: bool = False
 
     # If the scale is positive, a box's area chooses its level: a square with that side gets the
     # level of that octave.

@@ -19,6 +19,7 @@ def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
     if not values.is_floating_point():
         return values.long().clamp(low, high).to(dtype)
+    values = values.to(sum_dtype(values.dtype))  # a half type cannot hold the limits
     whole = values.nan_to_num(nan=0.0).round().clamp(float(low), float(high))
     if dtype.itemsize <= 2:
         return whole.to(dtype)

@@ -18,6 +18,7 @@ from torch.compiler import is_dynamo_compiling
 from .subclasses import PLAIN_TYPES
 
 is_profiling = getattr(torch.autograd, "_profiler_enabled", bool)
+is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)  # as is safe to assume
 is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
 
 try:
@@ -64,6 +65,11 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
     return True
 
 
+def has_values(tensor: Tensor) -> bool:
+    """That Python can read, as it cannot under vmap."""
+    return not tensor.is_meta and (not _CAN_TELL or _has_storage(tensor))
+
+
 def is_making_a_program() -> bool:
     """Whether a tracer is at work, to which numbers read on the host would be constants."""
     keys = (_ModeKey.PROXY, _ModeKey.FAKE) if _CAN_TELL else ()
@@ -81,3 +87,13 @@ def is_being_exported_to_onnx(*groups: Iterable[Tensor | None]) -> bool:
     )
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
     return traced and any(name.startswith("torch.onnx") for name in callers)
+
+
+def floats_for_onnx(tensor: Tensor) -> Tensor:
+    """TensorRT lets no node but Cast take bytes, not even one that only reshapes them."""
+    is_exported = (
+        tensor.dtype == torch.uint8
+        and not is_dynamo_compiling()
+        and is_being_exported_to_onnx([tensor])
+    )
+    return tensor.float() if is_exported else tensor

@@ -1,4 +1,8 @@
-"""Blends a patch into a window of an image, and the derivative of many such blends in turn."""
+"""Blends a patch into a window of an image, and the derivative of many such blends in turn.
+
+A patch is `share`, its resampled alpha, and `over`, its colours times alpha, resampled alike. Cubic
+and Lanczos filters can carry the share beyond 0 and 1.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,42 +19,62 @@ Index = tuple[slice, ...]
 _ROUNDING = {torch.float32: 4e-6, torch.float64: 1e-13}  # of a resampled alpha of ones
 
 
-def _is_opaque(share: Tensor) -> Tensor:
+def _is_whole(share: Tensor) -> Tensor:
     return (share - 1).abs() < _ROUNDING[share.dtype]
 
 
-def _difference(under: Tensor, over: Tensor, is_unblended: Tensor) -> Tensor:
-    """It is finite wherever one of the two has no share."""
-    difference = over - under
-    return torch.where(is_unblended, difference.nan_to_num(0.0, 0.0, 0.0), difference)
+def _finite(values: Tensor) -> Tensor:
+    return values.nan_to_num(0.0, 0.0, 0.0)
+
+
+def premultiplied(colours: Tensor, alpha: Tensor) -> Tensor:
+    """A NaN under an alpha of 0 stays out, while a number there still gives alpha its gradient."""
+    if colours.is_floating_point():
+        colours = torch.where(alpha == 0, _finite(colours), colours)
+    return colours * alpha
 
 
 def _blended(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
-    """Where the share is 0 or 1, the result is exact, and its derivatives are still the blend's."""
-    is_opaque = _is_opaque(share)
-    rest = torch.where(is_opaque, share - share.detach(), share)
-    return torch.where(is_opaque, over, under) + rest * _difference(under, over, rest == 0)
+    """At a share of 0 or 1 the result is exact, and its derivatives are those from in between."""
+    is_whole, constant = _is_whole(share), share.detach()
+    cover = torch.where(is_whole, share - constant + 1, share)
+    cover = torch.where(cover < 0, 0.0, torch.where(cover > 1, 1.0, cover))
+    kept = torch.where(cover == 1, _finite(under), under) * (1 - cover)
+    only_a_slope = _finite(over) - _finite(over).detach()
+    added = torch.where(share > 0, over, torch.where(share == 0, only_a_slope, 0.0))
+    return kept + added / torch.where(is_whole, constant, torch.where(share > 1, share, 1.0))
+
+
+def _slope_to_share(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
+    is_between = (share > 0) & (share < 1) & ~_is_whole(share)
+    at_an_end = torch.where(share < 0, 0.0, -_finite(under))
+    is_beyond = (share > 1) & ~_is_whole(share)
+    return torch.where(
+        is_beyond, -over / (share * share), torch.where(is_between, -under, at_an_end)
+    )
 
 
 def blend_into(window: Tensor, over: Tensor, share: Tensor | None, *, are_finite: bool) -> None:
-    """`window + share * (over - window)`. Labels come in the window's own dtype."""
+    """Labels for an image of wide integers come in its own dtype, and not times their alpha."""
     if share is None:
         window.copy_(over)
         return
-    under = window.to(share.dtype, memory_format=torch.contiguous_format)
+    under = window.to(share.dtype, memory_format=torch.contiguous_format, copy=True)
     is_narrow = window.itemsize <= 2  # so floats hold all of its digits
     if are_finite and is_narrow and window.dtype != torch.bool:
-        limits = torch.iinfo(window.dtype)
-        window.copy_(under.lerp_(over, share).round_().clamp_(limits.min, limits.max))
+        limits, shown = torch.iinfo(window.dtype), (share > 0) / share.clamp(min=1)
+        mixed = under.mul_(1 - share.clamp(0, 1)).addcmul_(over, shown)
+        window.copy_(mixed.round_().clamp_(limits.min, limits.max))
         return
-    mixed = _blended(under, over.to(share.dtype), share)
+    are_labels = not over.is_floating_point()
+    mixed = _blended(under, over.to(share.dtype) * share if are_labels else over, share)
     if window.is_floating_point() or is_narrow:
         window.copy_(as_result(mixed, window.dtype))
         return
     exact = indexable(as_result(mixed, window.dtype))
-    if over.dtype == window.dtype:
-        exact = torch.where(_is_opaque(share), indexable(over), exact)
-    indexable(window).copy_(torch.where(share == 0, indexable(window), exact))
+    if are_labels:
+        exact = torch.where(_is_whole(share), indexable(over), exact)
+    indexable(window).copy_(torch.where(share <= 0, indexable(window), exact))
 
 
 class Blends(torch.autograd.Function):
@@ -63,8 +87,7 @@ class Blends(torch.autograd.Function):
         for window, over, share in zip(windows, patches[::2], patches[1::2]):
             slope = None
             if share is not None and share.requires_grad:
-                under = canvas[window].to(share.dtype)
-                slope = _difference(under, over, _is_opaque(share) | (share == 0))
+                slope = _slope_to_share(canvas[window].to(share.dtype), over, share)
             kept += share, slope
             blend_into(canvas[window], over, share, are_finite=False)
         ctx.windows = windows
@@ -74,7 +97,8 @@ class Blends(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        shares, slopes = ctx.saved_tensors[::2], ctx.saved_tensors[1::2]
+        saved = ctx.saved_tensors  # once only, as a checkpoint demands
+        shares, slopes = saved[::2], saved[1::2]
         if torch.is_grad_enabled() and any(each is not None for each in slopes):
             raise NotImplementedError(
                 "roi_ops: a paste has no second derivative if alpha has a first"
@@ -82,7 +106,11 @@ class Blends(torch.autograd.Function):
         gradient, to_patches = gradient.to(sum_dtype(gradient.dtype), copy=True), []
         for window, share, slope in reversed(list(zip(ctx.windows, shares, slopes))):
             arriving = gradient[window].clone()
-            to_over = arriving if share is None else arriving * share
+            if share is None:
+                to_patches += [None, arriving]
+                gradient[window] = 0
+                continue
+            to_over = torch.where(share < 0, 0.0, arriving / share.clamp(min=1))
             to_patches += [None if slope is None else (arriving * slope).sum(1, True), to_over]
-            gradient[window] = arriving - to_over
+            gradient[window] = arriving * torch.where(_is_whole(share), 0.0, 1 - share.clamp(0, 1))
         return gradient, None, *reversed(to_patches)

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from .._backends.choice import backend_for
 from .._core.call import Call
-from .._core.conventions import PHOTOS
+from .._core.conventions import PHOTOS, Interpolation
 from .._core.options import COPIED_DTYPES, KERNEL_DTYPES, Options, sum_dtype
-from .._core.tensors import empty_crops, pieces_of, rounded_number
+from .._core.tensors import empty_crops, indexable, pieces_of, rounded_number
+from .._geometry.copies import blends_no_pixels
 from .._geometry.finish import as_result
 
 _DIRECT = {
@@ -65,6 +66,25 @@ def _converted_labels(call: Call, dtype: torch.dtype) -> Tensor:
     )
 
 
+def _blend_wide_integers(call: Call, crops: Tensor, winners: Tensor | None) -> None:
+    """Through a copy of the maps in float32, except for a photo's boxes that only copy pixels."""
+    options, maps = call.options, call.operands
+    as_copies = options.but(interpolation=Interpolation.NEAREST)
+    may_copy = options.has(PHOTOS) and as_copies.copies_labels(maps[0].dtype)
+    are_copies = blends_no_pixels(call) if may_copy else None
+    # Asking a GPU which boxes it has would wait for it.
+    if are_copies is not None and crops.is_cpu and are_copies.all():
+        return forward_into(crops, Call(maps, call.boxes, as_copies))
+    forward_into(crops, Call(readable(maps), call.boxes, options, call.this_pass), winners)
+    holds_more_digits = crops.itemsize >= 4 and crops.dtype != torch.float32
+    if are_copies is not None and holds_more_digits and (not crops.is_cpu or are_copies.any()):
+        exact, per_box = (
+            _crops(maps, call, as_copies),
+            are_copies.view(-1, *[1] * (crops.dim() - 1)),
+        )
+        indexable(crops).copy_(torch.where(per_box, indexable(exact), indexable(crops)))
+
+
 def forward_into(crops: Tensor, call: Call, winners: Tensor | None = None) -> None:
     source, wanted, options = call.operands[0].dtype, crops.dtype, call.options
     if (source, wanted) in _DIRECT:
@@ -73,8 +93,7 @@ def forward_into(crops: Tensor, call: Call, winners: Tensor | None = None) -> No
         sums = _crops(call.operands, call, options.but(dtype=sum_dtype(source)))
         crops.copy_(as_result(sums, wanted))
     elif not options.copies_labels(source):
-        as_floats = Call(readable(call.operands), call.boxes, options, call.this_pass)
-        forward_into(crops, as_floats, winners)
+        _blend_wide_integers(call, crops, winners)
     elif source == wanted:
         _copy_in_pieces(call, crops)
     else:

@@ -15,7 +15,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .._arguments import checks, pastes
 from .._arguments.call import checked_photos
-from .._arguments.images import Images, are_tensors, native_copy
+from .._arguments.images import Images, native_copy
 from .._core.call import Boxes, Call
 from .._core.conventions import MATRIX
 from .._core.options import COPIED_DTYPES, Options, sum_dtype
@@ -23,8 +23,8 @@ from .._core.watchers import is_making_a_program, is_plain
 from .._geometry.filters import radius_of
 from .._geometry.finish import as_result
 from .._geometry.tiles import tiles_of_box, tiles_of_matrix
-from .blending import Blends, Index, blend_into
-from .dtypes import forward_into, readable
+from .blending import Blends, Index, blend_into, premultiplied
+from .dtypes import forward_into
 from .ops import crops_of
 
 # Elements in a tile. The first keeps its floats in a CPU's cache. The second makes fewer launches,
@@ -65,74 +65,72 @@ def _places(
 
 
 @functools.lru_cache(maxsize=1024)
-def _for_a_tile(
-    options: Options, size: tuple[int, ...], dtype: torch.dtype, border: bool
-) -> Options:
-    return options.but(size=size, border=border, **checks.result(dtype))
+def _for_a_tile(options: Options, size: tuple[int, ...], dtype: torch.dtype) -> Options:
+    return options.but(size=size, **checks.result(dtype))
 
 
 class _Patches:
-    """What each place gets: its values, and the share that those have in the blend."""
+    """What each place gets. See blending.py for the `over` and the `share` of a patch."""
 
-    def __init__(
-        self,
-        crops: Tensor,
-        alpha: Tensor | None,
-        places: Sequence[_Place],
-        *,
-        dtype: torch.dtype,
-        options: Options,
-    ) -> None:
-        """`dtype` is the image's."""
-        self.options, self.is_warp = options, options.box_form() == MATRIX
+    def __init__(self, sources: Sequence[Tensor], *, dtype: torch.dtype, options: Options) -> None:
+        """`sources` are the crops, and their alpha if they have one. `dtype` is the image's."""
+        crops, alpha = sources[0], sources[1] if len(sources) > 1 else None
+        is_warp = options.box_form() == MATRIX
+        self.options, self.dtype = options.but(border=not is_warp), dtype
         self.real = torch.promote_types(sum_dtype(crops.dtype), sum_dtype(dtype))
         self.are_finite = not (crops.is_floating_point() or dtype.is_floating_point)
-        if alpha is None and self.is_warp:
+        if alpha is None and is_warp:
             alpha = crops.new_ones((), dtype=self.real).expand(1, 1, *crops.shape[2:])
-        are_labels = options.copies_pixels() and not dtype.is_floating_point
-        are_labels = are_labels and (alpha is None or dtype.itemsize > 2)
-        self.dtype = dtype if alpha is None or are_labels else self.real
-        if are_labels:  # converting them all at once takes fewer ops
+        self.are_labels = options.copies_pixels() and not dtype.is_floating_point
+        self.are_labels = self.are_labels and (alpha is None or dtype.itemsize > 2)
+        if self.are_labels:  # converting them all at once takes fewer ops
             crops, self.real = as_result(crops, dtype), torch.float32
         elif self.real == torch.float64 or crops.dtype in COPIED_DTYPES:
             crops = crops.to(self.real)
-        self.crops, self.alphas, self.of_values = crops.split(1), None, options
-        if crops.dtype == dtype == torch.uint8 and self.dtype != dtype:
-            # The blend ends in bytes, so fixed point will do, and a scale by 1 allows that.
-            self.of_values = options.but(factors=(1.0,), offsets=(0.0,))
-        if alpha is not None:
-            if sum_dtype(alpha.dtype) != self.real:
-                alpha = alpha.to(self.real)
-            self.alphas = readable([alpha])[0].to(crops.device).split(1)
-        precision = torch.float64 if self.is_warp and not crops.is_mps else self.real
-        table = torch.tensor([each.coordinates for each in places], dtype=precision, device="cpu")
-        self.rows = table.to(crops.device).split(1)
+        self.crops = crops.split(1)
+        self.alphas = None if alpha is None else alpha.to(crops.device, self.real).split(1)
+        self.precision = torch.float64 if is_warp and not crops.is_mps else self.real
         self.first_image = crops.new_zeros(1, dtype=torch.int64)
+        self._premultiplied: dict[int, Tensor] = {}  # of the last crop, for its further tiles
 
-    def values(self, nth: int, place: _Place) -> Call:
-        options = _for_a_tile(self.of_values, place.size, self.dtype, border=True)
-        return Call([self.crops[place.box]], Boxes(self.rows[nth], self.first_image), options)
+    def with_rows(self, places: Sequence[_Place]) -> Iterator[tuple[_Place, Boxes]]:
+        """Each place with its coordinates, which go to the device all at once."""
+        table = torch.tensor([e.coordinates for e in places], dtype=self.precision, device="cpu")
+        for place, row in zip(places, table.to(self.first_image.device).split(1)):
+            yield place, Boxes(row, self.first_image)
 
-    def share(self, nth: int, place: _Place) -> Tensor | None:
+    def resampling(self, source: Tensor, place: _Place, row: Boxes, dtype: torch.dtype) -> Call:
+        return Call([source], row, _for_a_tile(self.options, place.size, dtype))
+
+    def over_and_share(self, place: _Place, row: Boxes) -> tuple[Tensor, Tensor | None]:
+        def resampled(source: Tensor, dtype: torch.dtype) -> Tensor:
+            return crops_of(self.resampling(source, place, row, dtype))
+
+        crop = self.crops[place.box]
         if self.alphas is None:
-            return None
+            return resampled(crop, self.dtype), None
         alpha = self.alphas[place.box if len(self.alphas) > 1 else 0]
-        options = _for_a_tile(self.options, place.size, self.real, border=not self.is_warp)
-        return crops_of(Call([alpha], Boxes(self.rows[nth], self.first_image), options))
+        share = resampled(alpha, self.real)
+        if self.are_labels:
+            return resampled(crop, self.dtype), share
+        if place.box not in self._premultiplied:
+            self._premultiplied = {place.box: premultiplied(crop, alpha)}
+        return resampled(self._premultiplied[place.box], self.real), share
 
 
 def _paste_in_turn(
     canvases: Sequence[pastes.Canvas], places: Sequence[_Place], patches: _Patches, *, is_bare: bool
 ) -> None:
     """`is_bare` if nothing watches, so the kernels may write to the image themselves."""
-    for nth, place in enumerate(places):
+    for place, row in patches.with_rows(places):
         part = canvases[place.canvas][place.window]
         window = part if isinstance(part, Tensor) else torch.from_numpy(native_copy(part))
-        values, share = patches.values(nth, place), patches.share(nth, place)
-        if is_bare and share is None:
-            forward_into(window, values)
+        if is_bare and patches.alphas is None:
+            forward_into(
+                window, patches.resampling(patches.crops[place.box], place, row, window.dtype)
+            )
         else:
-            blend_into(window, crops_of(values), share, are_finite=patches.are_finite)
+            blend_into(window, *patches.over_and_share(place, row), are_finite=patches.are_finite)
         if isinstance(part, np.ndarray):
             part[...] = window.numpy()
 
@@ -140,26 +138,12 @@ def _paste_in_turn(
 def _paste_recorded(canvases: Sequence[Any], places: Sequence[_Place], patches: _Patches) -> None:
     windows: list[list[Index]] = [[] for _ in canvases]
     inputs: list[list[Tensor | None]] = [[] for _ in canvases]
-    for nth, place in enumerate(places):
+    for place, row in patches.with_rows(places):
         windows[place.canvas].append(place.window)
-        inputs[place.canvas] += crops_of(patches.values(nth, place)), patches.share(nth, place)
+        inputs[place.canvas] += patches.over_and_share(place, row)
     for canvas, own_windows, own_inputs in zip(canvases, windows, inputs):
         if own_windows:
             Blends.apply(canvas, own_windows, *own_inputs)
-
-
-def _apart_from(images: Images, source: Tensor) -> Tensor:
-    """A copy if it lies in an image's memory, where an earlier crop could overwrite it."""
-
-    def memory_of(tensor: Tensor) -> range:
-        storage = tensor.untyped_storage()
-        return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
-
-    if not is_plain([source, *images.parts]):
-        return source.clone()
-    own = memory_of(source)
-    overlaps = any(own.start < e.stop and e.start < own.stop for e in map(memory_of, images.parts))
-    return source.clone() if overlaps else source
 
 
 def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, options: Options) -> Any:
@@ -173,13 +157,15 @@ def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, optio
             "cannot follow; call it outside the model"
         )
     dims, inplace = len(options.size), checks.flag("inplace", inplace)
+    entries = pastes.entries_of(image)
     images = pastes.described(image, dims)
     first, found = images.parts[0], checked_photos(images, boxes, options).boxes
-    crops = pastes.checked_crops(crops, first, box_count=len(found.coordinates))
+    crops = pastes.checked_crops(crops, first, len(found.coordinates), options)
     sources = [crops] if alpha is None else [crops, pastes.checked_alpha(alpha, crops)]
     if first.is_meta:
         return image if inplace else pastes.copy_of(image)
-    if not (first.is_floating_point() and are_tensors(image)):  # so it has no gradient
+    has_gradient = [isinstance(each, Tensor) and each.is_floating_point() for each in entries]
+    if not any(has_gradient):
         sources = [each.detach() for each in sources]
     tensors = *images.parts, *sources
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
@@ -189,22 +175,25 @@ def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, optio
     places = list(_places(found, images, crops.shape[2:], options, budget))
 
     if inplace:
-        sources = [_apart_from(images, each) for each in sources]
+        sources = [pastes.apart_from(entries, each) for each in sources]
     else:
-        image = pastes.copy_of(image)
+        image = pastes.copy_of(image, batched_like=() if is_unwatched else sources)
         images = pastes.described(image, dims)
     canvases = pastes.canvases_of(image, images, dims)
     if inplace or is_recorded:
         # Writing no pixels raises whatever torch has against this write, before there is any. It
         # also tells autograd of the change, and gives crops that cover nothing their zero gradient.
-        nothing = sum(each[:0].sum().to(first.device) for each in sources) if is_recorded else 0
-        for each in images.parts:
-            each[:0] = nothing
-    if places and first.shape[1]:
-        alpha = None if alpha is None else sources[1]
-        patches = _Patches(sources[0], alpha, places, dtype=first.dtype, options=options)
-        if is_recorded and is_unwatched:
-            _paste_recorded(canvases, places, patches)
+        nothing = pastes.zero_from(sources, first.device) if is_recorded else 0
+        for each, is_followed in zip(images.parts, has_gradient):
+            each[:0] = nothing if is_followed else 0
+    for is_followed in True, False:  # a list may hold both tensors and arrays
+        own = [each for each in places if has_gradient[each.canvas] == is_followed]
+        if not (own and first.shape[1]):
+            continue
+        given = sources if is_followed else [each.detach() for each in sources]
+        patches = _Patches(given, dtype=first.dtype, options=options)
+        if is_followed and is_recorded and is_unwatched:
+            _paste_recorded(canvases, own, patches)
         else:
-            _paste_in_turn(canvases, places, patches, is_bare=is_unwatched)
+            _paste_in_turn(canvases, own, patches, is_bare=is_unwatched)
     return image

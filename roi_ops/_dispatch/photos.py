@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._arguments.call import checked_photos
-from .._arguments.images import Images, are_tensors, as_batch, read_images
+from .._arguments.images import Images, are_tensors, as_batch, read_images, torch_can_view
 from .._arguments.photo_options import PhotoRequest, options_for
 from .._core.call import Boxes, Call
 from .._core.conventions import Interpolation
@@ -18,7 +18,7 @@ from .._core.tensors import empty_crops
 from .._core.watchers import is_plain, is_profiling
 from .dtypes import forward_into
 from .ops import crops_of
-from .transparency import weigh_by_alpha
+from .pillow_modes import blend_by_mode
 
 Array = np.ndarray[Any, Any]
 
@@ -29,11 +29,13 @@ def _checked(image: Any, boxes: Any, request: PhotoRequest) -> tuple[Images, Cal
     first = images.parts[0]
     options = options_for(
         request,
-        dtype=first.dtype,
+        dtype=images.dtype,
         channels=first.shape[1],
         is_image_list=len(images.parts) > 1,
         reversed_images=images.reversed,
     )
+    if first.dtype != images.dtype:
+        options = options.but(is_finite=True)
     return images, checked_photos(images, boxes, options)
 
 
@@ -55,7 +57,7 @@ def _converted(boxes: Array, like: Array) -> Array:
 def _crops_of_arrays(image: Array, boxes: Array, request: PhotoRequest) -> Tensor | None:
     """As flat as eager.py, for what a DataLoader's worker has: one image and a few boxes."""
     dims = len(request.options.size)
-    is_ready = image.ndim <= dims + 1 and image.flags.carray and image.dtype.isnative
+    is_ready = dims <= image.ndim <= dims + 1 and image.flags.writeable and torch_can_view(image)
     are_few_numbers = boxes.dtype.kind in "fiu" and boxes.size <= 1024
     if not (is_ready and are_few_numbers and is_plain(())) or is_profiling():
         return None
@@ -76,6 +78,6 @@ def photo_crops(image: Any, boxes: Any, request: PhotoRequest) -> Tensor:
             return crops
     images, call = _checked(image, boxes, request)
     crops = crops_of(call)
-    if images.with_alpha and request.options.interpolation != Interpolation.NEAREST:
-        weigh_by_alpha(crops, call, images.with_alpha)
+    if images.special_modes and not call.options.copies_pixels():
+        blend_by_mode(crops, call, images.special_modes)
     return crops

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core.call import Call
-from .._core.conventions import Convention, Mode
+from .._core.conventions import PHOTOS, Convention, Interpolation, Mode
 from .._core.options import Options
 from .._core.tensors import as_held, crops_dtype, rounded_number, rounded_to
 from .._core.watchers import is_jit_tracing
@@ -16,7 +16,7 @@ from .._geometry.axes import Crop, Samples
 from .._geometry.boxes import place
 from .._geometry.lattice import Lattice, taps_per_sample
 from .._geometry.points import QuadLattice, lattice_type
-from . import onnx_by_tracing, onnx_masks, onnx_nodes, onnx_separable
+from . import onnx_by_tracing, onnx_masks, onnx_nodes, onnx_separable, onnx_warps
 from .onnx_sizes import largest, with_a_spare
 
 _FIRST_OPSET_WITH_NODES = 16  # GridSample, and a RoiAlign that takes any box
@@ -69,6 +69,8 @@ def _nodes_can_sample(boxes: Tensor, options: Options) -> bool:
     blends = taps_per_sample(options) > 1 and options.convention != Convention.FASTER_RCNN
     is_planar = len(options.size) == 2 and options.mode != Mode.POSITION_SENSITIVE
     has_nodes = not is_jit_tracing() or onnx_by_tracing.opset() >= _FIRST_OPSET_WITH_NODES
+    if options.interpolation == Interpolation.CUBIC:
+        has_nodes = has_nodes and onnx_nodes.has_cubic_node()
     return blends and is_planar and has_nodes and boxes.dtype == torch.float32
 
 
@@ -86,11 +88,23 @@ def _by_nodes(
         values = onnx_nodes.grid_sample(feature_map, images, samples, options)
         crops = _reduced(values, first_dim=4, options=options)
         is_inexact = onnx_separable.has_non_finite(crops)
-        if isinstance(lattice, QuadLattice):
-            is_inexact = is_inexact | (lattice.copies & lattice.convex).flatten()
     boxes = is_inexact.nonzero()[:, 0]
     of_those = [Samples(*(each[boxes] for each in axis)) for axis in samples]
     return crops.index_put((boxes,), _gathered(feature_map, images[boxes], lattice, of_those))
+
+
+def _lattice(feature_map: Tensor, boxes: Tensor, level: int, options: Options) -> Lattice:
+    return lattice_type(options)(boxes, feature_map.shape[2:], level, options, is_exported=True)
+
+
+def _warps_by_nodes(feature_map: Tensor, boxes: Tensor, images: Tensor, options: Options) -> Tensor:
+    """Gathers mend some boxes here too. Those that are not finite get zeros."""
+    lattice = QuadLattice(boxes, feature_map.shape[2:], 0, options)
+    crops, is_inexact = onnx_warps.warped(feature_map, images, lattice)
+    some = (is_inexact | onnx_separable.has_non_finite(crops)).nonzero()[:, 0]
+    of_those = _lattice(feature_map, boxes[some], 0, options)
+    mended = _gathered(feature_map, images[some], of_those, _every_sample(of_those))
+    return crops.index_put((some,), mended)
 
 
 def _of_one_level(
@@ -103,7 +117,7 @@ def _of_one_level(
     way = _by_nodes if _nodes_can_sample(boxes, options) else _gathered
     if options.convention == Convention.RESIZED and not options.copies_pixels():
         way, boxes, images = onnx_separable.resized, with_a_spare(boxes), with_a_spare(images)
-    lattice = lattice_type(options)(boxes, feature_map.shape[2:], level, options)
+    lattice = _lattice(feature_map, boxes, level, options)
     return way(feature_map, images, lattice, _every_sample(lattice))
 
 
@@ -121,6 +135,10 @@ def _of_a_list(call: Call) -> Tensor:
 
 def export_forward(call: Call) -> Tensor:
     maps, boxes, options = call.operands, call.boxes, call.options
+    if maps[0].dtype == torch.uint8:  # see floats_for_onnx
+        return export_forward(
+            Call([each.float() for each in maps], boxes, options.but(is_finite=True))
+        )
     if options.is_image_list:
         return _of_a_list(call)
     if finish.needs_finishing(options):
@@ -132,6 +150,13 @@ def export_forward(call: Call) -> Tensor:
     if options.convention == Convention.PASTE:
         return onnx_masks.pasted(maps[0], table, options)
     images = torch.where(live, indices.long(), 0)
+    idle = torch.where(non_finite, options.non_finite_box(), table.new_zeros(()))
+    if options.has(PHOTOS) and _nodes_can_sample(table, options):
+        warps = _warps_by_nodes(
+            maps[0], torch.where(live[:, None], table, torch.nan), images, options
+        )
+        crops = warps + idle[:, None, None, None]  # far quicker than a choice for each cell
+        return finish.as_result(crops, crops_dtype(maps[0], options))
     if levels is None:
         crops = _of_one_level(maps[0], table, images, 0, options)
     else:
@@ -143,7 +168,6 @@ def export_forward(call: Call) -> Tensor:
     per_box = (slice(None), *[None] * (crops.dim() - 1))
     if options.threshold is not None:
         return onnx_masks.at_least(crops, options.threshold) & live[per_box]
-    idle = torch.where(non_finite, options.non_finite_box(), table.new_zeros(()))
     idle = idle if crops.is_floating_point() else torch.zeros_like(images)
     crops = torch.where(live[per_box], crops, idle[per_box])
     return rounded_to(crops, crops_dtype(maps[0], options))

@@ -70,3 +70,14 @@ class RoiAlignNode(torch.autograd.Function):
         if graph.opset < _LEAST_FOR_ALIGNED:
             del typed["coordinate_transformation_mode_s"]
         return graph.op("RoiAlign", feature_map, boxes, images, **typed)
+
+
+class GridSampleNode(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, grid: Tensor, padding: str) -> Tensor:
+        return torch.nn.functional.grid_sample(maps, grid, "bilinear", padding, align_corners=False)
+
+    @staticmethod
+    def symbolic(graph: Any, maps: Any, grid: Any, padding: str) -> Any:
+        node = graph.op("GridSample", maps, grid, padding_mode_s=padding)
+        return node.setType(maps.type().with_sizes([None] * 4))

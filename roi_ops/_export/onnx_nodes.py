@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._core.conventions import PHOTOS, Convention, Interpolation
+from .._core.conventions import Convention
 from .._core.options import Options
 from .._core.tensors import as_held
 from .._core.watchers import is_jit_tracing
@@ -20,6 +20,7 @@ from . import onnx_by_tracing
 from .onnx_sizes import count_up, largest, with_a_spare
 
 TRANSFORMS = {Convention.ALIGNED: "half_pixel", Convention.UNALIGNED: "output_half_pixel"}
+_FIRST_OPSET_WITH_NEW_NAMES = 20
 
 
 def roi_align(
@@ -28,11 +29,21 @@ def roi_align(
     scale_y, scale = options.scales[2 * level : 2 * level + 2]
     if scale_y != scale:
         boxes, scale = boxes * boxes.new_tensor([scale, scale_y, scale, scale_y]), 1.0
-    if options.convention == Convention.ALIGNED and not options.sampling_ratio:
-        # A reversed box has no samples. Runtimes count a negative number, so it becomes a flat one.
-        low, high = boxes[:, :2], boxes[:, 2:]
-        has_extent = high > low if scale > 0 else high < low
-        boxes = torch.cat([low, torch.where(has_extent, high, low)], 1)
+    if options.convention != Convention.ALIGNED or options.sampling_ratio:
+        return _roi_align_node(feature_map, boxes, images, scale, options)
+    # A flat or reversed box has no samples, and runtimes would divide by their number.
+    ends = boxes * scale - 0.5
+    has_samples = (ends[:, 2:] > ends[:, :2]).all(1, keepdim=True)
+    any_box = boxes.new_tensor([0.0, 0.0, 1.0, 1.0]) / (scale or 1.0)
+    crops = _roi_align_node(
+        feature_map, torch.where(has_samples, boxes, any_box), images, scale, options
+    )
+    return torch.where(has_samples[:, :, None, None], crops, 0.0)
+
+
+def _roi_align_node(
+    feature_map: Tensor, boxes: Tensor, images: Tensor, scale: float, options: Options
+) -> Tensor:
     inputs = feature_map.to(boxes.dtype), boxes, images
     attributes: dict[str, Any] = {
         "coordinate_transformation_mode": TRANSFORMS[options.convention],
@@ -88,19 +99,32 @@ def _dealt_by_image(images: Tensor, batch_size: int) -> tuple[Tensor, Tensor]:
     return boxes.reshape(hand_count, hand_size), places
 
 
-def _at_points(
-    feature_map: Tensor, images: Tensor, grid: Tensor, mode: str, padding: str
-) -> Tensor:
+def has_cubic_node() -> bool:
+    """From opset 20 on the filters have other names, and TensorRT takes those for "nearest"."""
+    return is_jit_tracing() and onnx_by_tracing.opset() < _FIRST_OPSET_WITH_NEW_NAMES
+
+
+def _grid_sample_node(maps: Tensor, grid: Tensor, mode: str, padding: str) -> Tensor:
+    """It names no filter where that is the default, so that no runtime can misread it."""
+    if mode != "bilinear":
+        return functional.grid_sample(maps, grid, mode, padding, align_corners=False)
+    if is_jit_tracing():
+        return onnx_by_tracing.GridSampleNode.apply(maps, grid, padding)
+    shape = *maps.shape[:2], *grid.shape[1:3]
+    return torch.onnx.ops.symbolic(
+        "GridSample", (maps, grid), {"padding_mode": padding}, dtype=maps.dtype, shape=shape
+    )
+
+
+def at_points(feature_map: Tensor, images: Tensor, grid: Tensor, mode: str, padding: str) -> Tensor:
     """From [boxes, points, 2] to [boxes, channels, points]."""
     batch_size, channels = feature_map.shape[:2]
     if type(batch_size) is int and batch_size == 1:
-        return functional.grid_sample(feature_map, grid[None], mode, padding, False)[0].transpose(
-            0, 1
-        )
+        return _grid_sample_node(feature_map, grid[None], mode, padding).squeeze(0).transpose(0, 1)
     hands, places = _dealt_by_image(images, batch_size)
     # Empty places hold box 0, which a call without boxes lacks.
     maps, grids = feature_map[with_a_spare(images)[hands[:, 0]]], with_a_spare(grid)[hands]
-    values = functional.grid_sample(maps, grids, mode, padding, False)
+    values = _grid_sample_node(maps, grids, mode, padding)
     return values.transpose(1, 2).reshape(-1, channels, grid.shape[1])[places]
 
 
@@ -109,21 +133,15 @@ def grid_sample(
 ) -> Tensor:
     """Each sample with its weight, as [boxes, channels, *cells, *samples]."""
     feature_map = feature_map.to(samples[0].weight.dtype)
-    is_cubic = options.interpolation == Interpolation.CUBIC
-    margin = 2 if is_cubic and options.border else 0
-    if margin:  # runtimes disagree on a cubic just beyond the border, but not this far out
-        feature_map = functional.pad(feature_map, [margin] * 4, mode="replicate")
     y, x = torch.broadcast_tensors(
         *(
-            (each.pixel + each.fraction + (margin + 0.5)) * (2 / each.pixel.new_full((), length))
-            - 1
+            (each.pixel + each.fraction + 0.5) * (2 / each.pixel.new_full((), length)) - 1
             for each, length in zip(samples, feature_map.shape[2:])
         )
     )
     grid = torch.stack([x.flatten(1), y.flatten(1)], 2)
     # The others' positions lie on the map already, and must not lose weight to rounding.
-    fades = options.convention == Convention.PRECISE or (options.has(PHOTOS) and not options.border)
-    mode, padding = "bicubic" if is_cubic else "bilinear", "zeros" if fades else "border"
-    values = _at_points(feature_map, images, grid, mode, padding)
+    padding = "zeros" if options.convention == Convention.PRECISE else "border"
+    values = at_points(feature_map, images, grid, "bilinear", padding)
     weights = samples[0].weight * samples[1].weight
     return values.reshape(-1, feature_map.shape[1], *x.shape[1:]) * weights[:, None]

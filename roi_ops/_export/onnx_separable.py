@@ -196,7 +196,7 @@ def resized(
         boxes = is_chosen.nonzero().flatten()
         crops = crops.index_put((boxes,), resizer.crops(boxes, bands, needs, torch.matmul))
     crops = crops[(slice(None), *(slice(cells) for cells in reversed(size)))]
-    if feature_map.is_floating_point():
+    if feature_map.is_floating_point() and not lattice.options.is_finite:
         boxes = _or_the_spare(has_non_finite(crops)[None])[0].nonzero().flatten()
         bands, needs = resizer.prepared([each.cell_by_cell() for each in axes])
         crops = crops.index_put((boxes,), resizer.crops(boxes, bands, needs, _tap_by_tap))

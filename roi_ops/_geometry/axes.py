@@ -38,9 +38,27 @@ class Slope(NamedTuple):
     weight: Tensor
 
 
-def _divide(x: Tensor, divisor: float) -> Tensor:
+def _divide(x: Tensor, divisor: Tensor | float) -> Tensor:
     # On a GPU, dividing by a Python number multiplies by its rounded reciprocal.
-    return x / x.new_full((), divisor)
+    return x / (divisor if isinstance(divisor, Tensor) else x.new_full((), divisor))
+
+
+def _divide_in_any_runtime(x: Tensor, divisor: Tensor | float) -> Tensor:
+    """The rounded quotient, also where a runtime multiplies by the divisor's reciprocal.
+
+    That may be a unit in the last place off. A long division finds the remainder without rounding,
+    and so the correction.
+    """
+    left, estimate = x.abs(), _divide(x.abs(), divisor)
+    rest = estimate
+    for _ in range(2):  # a byte of the quotient at a time, whose product with a side is exact
+        digit = rest.floor()
+        left, rest = (left - digit * divisor) * 256, (rest - digit) * 256
+    digit = rest.floor()
+    remainder = ((left - digit * divisor) - (rest - digit) * divisor) * 2.0**-16
+    return x.sign() * torch.where(
+        estimate * divisor < 2**24, estimate + remainder / divisor, estimate
+    )
 
 
 def _steps_over(length: int) -> int:
@@ -91,7 +109,10 @@ class Axis:
         length: int,
         options: Options,
         used: UsedCells | None = None,
+        is_exported: bool = False,
     ) -> None:
+        # For a quotient that a floor or a ceiling follows, where its last bit can move a pixel.
+        self.divide_exactly = _divide_in_any_runtime if is_exported else _divide
         self.used = used  # if the box is fitted, and does not fill them all
         self.cell, self.cells, self.length, self.options = cell, cells, length, options
         self.place(a, b)
@@ -126,7 +147,8 @@ class Crop(Axis):
         position = self.start = (a + b) * 0.5 * last
         self.step = torch.zeros_like(a)
         if self.cells > 1:
-            step, end = _divide((b - a) * last, self.cells - 1), b * last
+            divide = self.divide_exactly if self.options.copies_pixels() else _divide
+            step, end = divide((b - a) * last, self.cells - 1), b * last
             self.start, self.step = a * last, step
             position = self.start + step * self.cell
             beyond = ((step > 0) & (position > end)) | ((step < 0) & (position < end))
@@ -173,7 +195,8 @@ class Bins(Axis):
         return options.sampling_ratio or None
 
     def place(self, a: Tensor, b: Tensor) -> None:
-        self.step = _divide(b, self.cells)
+        is_adaptive = self.fixed_count(self.options) is None
+        self.step = (self.divide_exactly if is_adaptive else _divide)(b, self.cells)
         self.origin = a + self.step * self.cell
         if count := self.fixed_count(self.options):
             self.samples = torch.full_like(self.step, count)
@@ -240,7 +263,7 @@ class Pool(Axis):
     def place(self, a: Tensor, b: Tensor) -> None:
         start, inclusive = _round_half_away(a), self.inclusive
         extent = clamped(_round_half_away(b) - start + inclusive, 1.0, torch.inf)
-        step = _divide(extent, self.cells)
+        step = self.divide_exactly(extent, self.cells)
         limit = a.new_full((), self.length - 1 + inclusive)
         self.first = clamped(start + (self.cell * step).floor(), 0.0, limit)
         end = clamped(start + ((self.cell + 1) * step).ceil(), self.first, limit)
@@ -259,7 +282,7 @@ class PositionSensitivePool(Pool):
 
 class UnroundedPool(Pool):
     def place(self, a: Tensor, b: Tensor) -> None:
-        step, limit = _divide(b - a, self.cells), (b > a).to(a.dtype) * self.length
+        step, limit = self.divide_exactly(b - a, self.cells), (b > a).to(a.dtype) * self.length
         self.first = clamped((self.cell * step + a).floor(), 0.0, limit)
         self.count = clamped(((self.cell + 1) * step + a).ceil(), self.first, limit) - self.first
 

@@ -56,7 +56,8 @@ def place(boxes: Boxes, options: Options, feature_map: Tensor) -> Placed:
     coordinates, indices, levels = boxes.apart()
     if options.canonical_scale > 0:
         x1, y1, x2, y2 = coordinates.detach().unbind(1)
-        octaves = torch.log2(torch.sqrt((x2 - x1) * (y2 - y1)) / options.canonical_scale)
+        area = ((x2 - x1) * (y2 - y1)).clamp(min=1e-30)  # runtimes differ on NaN and infinity
+        octaves = torch.log2(torch.sqrt(area) / options.canonical_scale)
         levels = nearest_levels(options.canonical_octave + octaves + 1e-6, options.scales[::2])
     used, finite = indices != -1, (coordinates.abs() < torch.inf).all(1)
     if options.box_form() == MATRIX:

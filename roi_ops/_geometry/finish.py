@@ -66,7 +66,7 @@ def finished(call: Call, crops_of: Callable[[Call], Tensor]) -> Tensor:
         values = values.flip(1)
     if options.fills:
         ones = image.new_ones((), dtype=real).expand_as(image[:, :1])
-        missing = 1 - crops_of(Call([ones], call.boxes, plain.but(dtype=real)))
+        missing = 1 - crops_of(Call([ones], call.boxes, plain.but(dtype=real, is_finite=True)))
         missing = torch.where(missing.abs() < _ROUNDING[real], 0.0, missing)
         if are_labels:
             fills = [rounded_number(each, dtype) for each in options.fills]

@@ -68,6 +68,7 @@ class Lattice:
         level: int,
         options: Options,
         cells: Sequence[Tensor] | None = None,
+        is_exported: bool = False,
     ) -> None:
         self.options, self.lengths, self.dims = options, lengths, len(options.size)
         self.scales = options.scales[level * self.dims : (level + 1) * self.dims]
@@ -85,6 +86,7 @@ class Lattice:
                 length=lengths[axis],
                 options=options,
                 used=None if used is None else used[axis],
+                is_exported=is_exported,
             )
             for axis, (a, b) in enumerate(self._ends(values))
         ]

@@ -100,7 +100,10 @@ def test_every_op_checks_its_arguments(op):
     for arguments, message in [
         ((x[None, None], boxes, indices), r"has shape \[.*\], expected \[N, C, "),
         ((x.cfloat(), boxes, indices), "has dtype torch.complex64, expected one of float32, "),
-        ((x, boxes[:, 1:], indices), r"(boxes|quads) has shape \[5, \d\], expected \[K, \d\]"),
+        (
+            (x, boxes[:, 1:], indices),
+            r"(boxes|quads|matrices)\S* has shape \[5, .*\], expected \[K, \d",
+        ),
         ((x[:0], boxes, indices), "expected a map that is not empty, as there are 5 boxes"),
         ((x[..., :0], boxes, indices), "expected a map that is not empty"),
         ((long_map, boxes, indices), "at most 2\\^24"),

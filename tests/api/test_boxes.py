@@ -95,7 +95,7 @@ def test_a_table_for_each_image_needs_no_indices(backend, op):
         ([[0, 0, 1, 1]], None, "box_indices is None, expected indices"),
         ([[0, 0, 1, 1], [0, 0, 1]], [0, 0], "boxes is not an array of numbers"),
         ([["0", "0", "1", "1"]], [0], "boxes is not an array of numbers"),
-        ([[0, 0, 1, 1]], [None], "box_indices is not an array of numbers"),
+        ([[0, 0, 1, 1]], [None], r"box_indices\[0\] is None"),
         ([0, 0, 1, 1], [0], r"boxes has shape \[4\], expected \[K, 4\]"),
     ],
 )
@@ -198,7 +198,7 @@ def test_boxes_as_pandas_and_face_detectors_give_them():
         assert torch.equal(roi_ops.resized_crop([frame * 0, frame, frame * 0], tables, 4), expected)
     assert roi_ops.resized_crop(frame, None, 4).shape == (0, 3, 4, 4)
     assert roi_ops.roi_align(frame[None], [None], 4).shape == (0, 3, 4, 4)
-    with pytest.raises(ValueError, match="boxes is not an array of numbers"):
+    with pytest.raises(ValueError, match=r"boxes\[0\]\[3\] is None"):
         roi_ops.resized_crop(frame, np.array([[0, 0, "9", None]], object), 4)
 
 

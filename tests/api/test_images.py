@@ -220,6 +220,8 @@ def test_what_is_no_image(image, error, message):
         ([torch.zeros(48, 64, 1)], r"\.permute\(2, 0, 1\)"),
         (torch.zeros(2, 32, 40, 4), r"\.permute\(0, 3, 1, 2\)"),
         (np.zeros((3, 16, 16)), r"\.transpose\(1, 2, 0\).* as a tensor"),
+        (torch.zeros(32, 32, 2), r"\.permute\(2, 0, 1\)"),
+        *((np.zeros((n, 512, 512), "u1"), r"\.transpose\(1, 2, 0\)") for n in (2, 5, 13)),
         (np.zeros((2, 1, 16, 20)), r"\.transpose\(0, 2, 3, 1\)"),
     ],
 )
@@ -228,12 +230,46 @@ def test_an_image_in_the_other_layout_is_refused_before_any_work(image, cure):
         roi_ops.resized_crop(image, "no boxes", 30_000)
 
 
+def test_the_other_layout_is_refused_with_dynamic_sizes_too():
+    crop = torch.compile(roi_ops.ResizedCrop(2), backend="eager", dynamic=True)
+    box = torch.tensor([[0.0, 0, 3, 3]])
+    assert crop(torch.zeros(3, 20, 24), box).shape == (1, 3, 2, 2)
+    with pytest.raises(ValueError, match=r"\.permute\(2, 0, 1\)"):
+        crop(torch.zeros(20, 24, 3), box)
+
+
+def test_one_box_quad_or_matrix_needs_no_table():
+    image, corners = torch.arange(20.0).view(4, 5), [[1, 0], [3, 0], [3, 2], [1, 2]]
+    for function, one in [
+        (roi_ops.resized_crop, [1, 0, 3, 2]),
+        (roi_ops.crop_quads, corners),
+        (roi_ops.crop_affine, [[1, 0, -1], [0, 1, 0]]),
+    ]:
+        for given in one, np.array(one), torch.tensor(one):
+            for each in image, image.numpy():
+                assert torch.equal(function(each, given, 2), image[None, None, :2, 1:3])
+    assert roi_ops.resized_crop_3d(image[None], [1, 0, 0, 3, 2, 1], 2).shape == (1, 1, 2, 2, 2)
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor, list])
+def test_a_missing_matrix_is_named(kind):
+    with pytest.raises(ValueError, match=r"matrices\[1\] is None"):
+        roi_ops.crop_affine(torch.zeros(4, 4), [kind([[1, 0, 0], [0, 1, 0]]), None], 2)
+
+
+def test_a_column_of_names_is_named():
+    table = [[0, 0, 2, 2, "cat"]]
+    for given in table, np.array(table), np.array(table, object):
+        with pytest.raises(ValueError, match=r"boxes\[0\]\[4\] is 'cat'"):
+            roi_ops.resized_crop(np.zeros((4, 4)), given, 2)
+
+
 def test_a_volume_in_the_other_layout_is_refused():
     with pytest.raises(ValueError, match=r"volume has shape .*\.transpose\(1, 2, 3, 0\)"):
         roi_ops.resized_crop_3d(np.zeros((2, 5, 5, 16)), "no boxes", 30_000)
 
 
-@pytest.mark.parametrize("shape", [(15, 16, 3), (16, 15, 3), (32, 32, 2), (32, 32, 5)], ids=str)
+@pytest.mark.parametrize("shape", [(15, 16, 3), (16, 15, 3), (31, 32, 5), (32, 20, 5)], ids=str)
 def test_other_shapes_are_taken_as_they_are(shape):
     assert roi_ops.resized_crop(torch.zeros(shape), BOXES, 1).shape[1] == shape[0]
     assert roi_ops.resized_crop(np.zeros(shape[::-1]), BOXES, 1).shape[1] == shape[0]

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import roi_ops
 from roi_ops._geometry.tiles import tiles_of_matrix
 
 from .. import reference
-from ..backends.test_pastes import BOXES, every_paste, inputs_of
+from ..backends.test_pastes import BOXES, every_paste, inputs_of, with_gradients
 from ..helpers import assert_matches
 
 
@@ -79,6 +80,10 @@ def test_crops_that_are_views_of_the_image_can_swap_places():
     image = torch.arange(4.0).view(1, 4)
     roi_ops.paste_crops(image, image.view(2, 1, 1, 2), [[2, 0, 4, 1], [0, 0, 2, 1]], inplace=True)
     assert image.tolist() == [[2, 3, 0, 1]]
+    array = np.arange(4.0).reshape(1, 4)
+    crops = torch.from_numpy(array).view(2, 1, 1, 2)
+    roi_ops.paste_crops(array[:, ::-1], crops, [[0, 0, 2, 1], [2, 0, 4, 1]], inplace=True)
+    assert array[:, ::-1].tolist() == [[0, 1, 2, 3]]
 
 
 @pytest.mark.parametrize(
@@ -89,8 +94,10 @@ def test_crops_that_are_views_of_the_image_can_swap_places():
         ({"crops": torch.ones(3, 2, 3, 3)}, ValueError, "crops has 3 entries, expected 2"),
         ({"crops": torch.ones(2, 1, 3, 3)}, ValueError, r"expected \[K, 2, h, w\]"),
         ({"crops": torch.ones(2, 2, 0, 3)}, ValueError, "expected sides from 1"),
-        ({"crops": np.ones((2, 2, 3, 3))}, TypeError, "crops is a ndarray, expected a tensor"),
-        ({"alpha": torch.ones(2, 3, 3)}, ValueError, r"expected \[2, 1, 3, 3\], or \[3, 3\]"),
+        ({"crops": np.ones((2, 2, 3, 3))}, ValueError, r"expected \[K, h, w, 2\], as an array"),
+        ({"crops": [1, 2]}, TypeError, "crops is a list, expected a tensor or a numpy array"),
+        ({"crops": torch.ones(2, 2, 3, 3).long()}, ValueError, r'"nearest", or call \.float'),
+        ({"alpha": torch.ones(4, 3, 3)}, ValueError, r"\[2, 1, 3, 3\] or \[2, 3, 3\], or \[3, 3"),
         ({"alpha": torch.full((3, 3), 255)}, ValueError, "divide a mask of bytes by 255"),
         ({"alpha": torch.full((3, 3), torch.nan)}, ValueError, "alpha is from nan"),
         ({"interpolation": "box"}, ValueError, "interpolation is 'box'"),
@@ -137,17 +144,84 @@ def test_a_thin_slanted_crop_costs_its_own_area():
 @pytest.mark.parametrize("inplace", [False, True])
 def test_gradcheck(case, inplace):
     paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
-    alpha = alpha.where(alpha < 0.7, 1).where(alpha > 0.3, 0)  # the ends have their slope too
-    leaves = [each.requires_grad_() for each in (image / 255, crops / 255, alpha * 0.999)]
+    alpha = alpha.clamp(0.001, 0.999)  # at the ends, a difference would reach past a kink
+    leaves = [each.requires_grad_() for each in (image / 255, crops / 255, alpha)]
 
     def function(image, crops, alpha):
         return paste(image * 1, crops, boxes, alpha=alpha, inplace=inplace)
 
     assert torch.autograd.gradcheck(function, leaves, check_forward_ad=True, fast_mode=True)
-    squared = lambda image, crops: function(image, crops, alpha) ** 2  # noqa: E731
+    squared = lambda image, crops: function(image, crops, alpha.detach()) ** 2  # noqa: E731
     assert torch.autograd.gradgradcheck(squared, leaves[:2], fast_mode=True)
     with pytest.raises(NotImplementedError, match="no second derivative"):
         torch.autograd.grad(function(*leaves).sum(), leaves, create_graph=True)
+
+
+@every_paste
+@pytest.mark.parametrize("way", ["autograd", "func"])
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+def test_a_hard_alpha_has_the_slopes_from_in_between(case, way, kind):
+    if way == "func" and torch.__version__ < "2.10":
+        pytest.skip("it cannot list torch.func's tensors")
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
+    for hard in alpha * 0, alpha * 0 + 1, alpha.round():
+
+        def gradients(function):
+            def total(image, crops, alpha):
+                return function(image, crops, boxes, alpha=alpha, interpolation=kind).square().sum()
+
+            if way == "func":
+                return torch.func.grad(total, (0, 1, 2))(image, crops, hard)
+            leaves = [each.clone().requires_grad_() for each in (image, crops, hard)]
+            return torch.autograd.grad(total(*leaves), leaves)
+
+        got, expected = gradients(paste), gradients(reference.pasted)
+        assert expected[2].any()
+        for pair in zip(got, expected):
+            assert_matches(*pair)
+
+
+@every_paste
+def test_under_a_checkpoint(case):
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
+
+    def checkpointed(image, crops, alpha):
+        return checkpoint(paste, image, crops, boxes, alpha=alpha, use_reentrant=False)
+
+    expected = with_gradients(lambda i, c, a: reference.pasted(i, c, boxes, a), image, crops, alpha)
+    for pair in zip(with_gradients(checkpointed, image, crops, alpha), expected):
+        assert_matches(*pair)
+
+
+@every_paste
+@pytest.mark.parametrize("in_dims", [(0, 0, 0), (None, 0, None), (None, None, 0)], ids=str)
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot list torch.func's tensors")
+def test_vmap(case, in_dims):
+    paste, image, crops, boxes, alpha = inputs_of(case)
+    first = image, crops, alpha
+    second = [each if dim is None else each.flip(-1) for each, dim in zip(first, in_dims)]
+    given = [a if dim is None else torch.stack([a, b]) for a, b, dim in zip(first, second, in_dims)]
+    results = torch.vmap(lambda i, c, a: paste(i, c, boxes, alpha=a), in_dims)(*given)
+    for result, (image, crops, alpha) in zip(results, (first, second), strict=True):
+        assert_matches(result, reference.pasted(image, crops, boxes, alpha))
+
+
+def test_a_tensor_in_a_list_with_an_array_gives_the_crops_their_gradient():
+    crops, box = torch.rand(2, 1, 2, 2, requires_grad=True), [[0, 0, 2, 2]]
+    images = [torch.zeros(3, 3), np.zeros((3, 3), np.float32)[::-1]]
+    tensor, array = roi_ops.paste_crops(images, crops, [box, box])
+    assert np.array_equal(array[:2, :2], crops[1, 0].detach())
+    assert torch.autograd.grad(tensor.sum(), crops)[0].flatten().tolist() == [1] * 4 + [0] * 4
+
+
+def test_crops_may_be_an_array_and_alpha_may_lack_its_channel():
+    _, image, crops, boxes, alpha = inputs_of("boxes", channels=3)
+    expected, array = reference.pasted(image, crops, boxes, alpha), crops.movedim(1, 3).numpy()
+    for given in array, array[..., ::-1].copy()[..., ::-1], array[::-1].copy()[::-1]:
+        assert_matches(roi_ops.paste_crops(image, given, boxes, alpha=alpha[:, 0]), expected)
+    assert_matches(
+        roi_ops.paste_crops(image, crops[:1], boxes[0]), reference.pasted(image, crops, boxes[:1])
+    )
 
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot list torch.func's tensors")

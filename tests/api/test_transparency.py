@@ -1,4 +1,4 @@
-"""A PIL image's colours are weighed by its alpha, as in Pillow."""
+"""A PIL image's colours are weighed by its alpha, as in Pillow, and LAB's are signed."""
 
 import numpy as np
 import pytest
@@ -71,3 +71,18 @@ def test_in_a_list_an_array_has_no_alpha():
     of_picture, of_array = roi_ops.resized_crop([np.asarray(picture), picture], rois, 2)
     assert not of_picture.any()
     assert_matches(of_array, expected_of(pixels, [rois[1][1:]], (2, 2))[0])
+
+
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic", "area"])
+def test_labs_colours_are_signed(kind):
+    """Two near-greys have a grey between them, and bytes hold a negative number modulo 256."""
+    pixels = np.array([[[100, 2, -6], [120, -2, -2]]]).astype(np.uint8)
+    picture = Image.frombytes("LAB", (2, 1), pixels.tobytes())
+    assert np.array_equal(picture, pixels)
+    for dtype in torch.uint8, torch.float32:
+        crop = roi_ops.resized_crop(picture, [0, 0, 2, 1], 1, interpolation=kind, dtype=dtype)
+        assert crop.flatten().tolist() == pytest.approx([110, 0, 252], abs=1e-4)
+    half_out = roi_ops.resized_crop(picture, [1, 0, 3, 1], 1, interpolation=kind, fill=(0, 254, 4))
+    assert half_out.flatten().tolist() == pytest.approx([60, 254, 1], abs=1e-4)
+    copy = roi_ops.resized_crop(picture, [0, 0, 2, 1], (1, 2), interpolation=kind)
+    assert np.array_equal(copy[0].movedim(0, 2), pixels)

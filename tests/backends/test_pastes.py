@@ -133,10 +133,8 @@ def test_faces_are_within_a_level_of_opencvs(backend):
     image, face, alpha = photo(), photo(sides=(20, 24)), torch.rand(20, 24)
     frame, matrix = image.permute(1, 2, 0).numpy(), np.array(MATRICES[0])
     back = {"M": matrix, "dsize": (53, 41), "flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP}
-    value = cv2.warpAffine(
-        face.permute(1, 2, 0).float().numpy(), **back, borderMode=cv2.BORDER_REPLICATE
-    )
-    expected = frame + cv2.warpAffine(alpha.numpy(), **back)[..., None] * (value - frame)
+    over = cv2.warpAffine((face * alpha).permute(1, 2, 0).numpy(), **back)
+    expected = frame * (1 - cv2.warpAffine(alpha.numpy(), **back)[..., None]) + over
     result = roi_ops.paste_affine(image.to(backend.device), face[None], [matrix], alpha=alpha)
     assert np.abs(result.cpu().permute(1, 2, 0).numpy() - expected).max() < 0.51
 

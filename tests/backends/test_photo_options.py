@@ -167,8 +167,8 @@ def test_odd_matrices():
     crops = roi_ops.crop_affine(images, [eye[None], [], np.stack([eye, eye])], 2)
     assert crops.mean((1, 2, 3)).tolist() == [1, 3, 3]
     assert roi_ops.crop_affine(image[None], eye[None], 2).eq(1).all()
-    with pytest.raises(ValueError, match=r"matrices has shape \[2, 3\], expected \[K, 2, 3\]"):
-        roi_ops.crop_affine(image, eye, 2)
+    with pytest.raises(ValueError, match=r"matrices has shape \[3, 3\], expected \[K, 2, 3\]"):
+        roi_ops.crop_affine(image, np.eye(3), 2)
     with pytest.raises(ValueError, match="matrices is one array, expected a list with"):
         roi_ops.crop_affine(images, eye[None], 2)
 

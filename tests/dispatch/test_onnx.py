@@ -55,11 +55,15 @@ both_exporters = pytest.mark.parametrize(
 )
 
 
-def run(model, *inputs):
+def in_onnxruntime(model, named):
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    named = dict(zip(("x", "boxes", "indices"), inputs))
-    feed = {each.name: named[each.name].numpy() for each in session.get_inputs()}
-    return torch.from_numpy(session.run(None, feed)[0])
+    return session.run(
+        None, {each.name: named[each.name].numpy() for each in session.get_inputs()}
+    )[0]
+
+
+def run(model, *inputs, runtime=in_onnxruntime):
+    return torch.from_numpy(runtime(model, dict(zip(("x", "boxes", "indices"), inputs))))
 
 
 CROPS = (
@@ -90,7 +94,12 @@ def check_standard_operators_and_any_box_count(program, model):
     if model.opset_import[0].version >= 16:
         single += CROPS
         has_grids = any(node.op_type == "GridSample" for node in model.graph.node)
-        assert has_grids == (program.name in ON_GRIDS or program.name.startswith("quad"))
+        wants_grids = program.name in ON_GRIDS or program.name.startswith("quad")
+        is_renamed_cubic = "cubic" in program.name and model.opset_import[0].version >= 20
+        assert has_grids == (wants_grids and not is_renamed_cubic)
+    # TensorRT takes opset 20's names for "nearest", and lets only Cast read bytes.
+    modes = {e.s for node in model.graph.node for e in node.attribute if e.name == "mode"}
+    assert not modes & {b"linear", b"cubic"}
     assert aligns == {**dict.fromkeys(single, 1), "multiscale": 2, "pyramid_module": 2}.get(
         program.name, 0
     )
@@ -338,3 +347,33 @@ def test_true_is_one_whichever_byte_holds_it(name):
         lambda x, boxes: op(x, boxes, indices), (mask.byte() * 255).view(torch.bool), boxes
     )
     assert_matches(crops, op.reference(mask, boxes, indices))
+
+
+@both_exporters
+@pytest.mark.parametrize("name", ["quads", *if_thorough("photo", "masks", "crop")])
+def test_bytes_are_cast_before_anything_else(export, name):
+    function = {
+        "quads": lambda x, boxes, _: roi_ops.crop_quads(x, boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]], 3),
+        "photo": lambda x, boxes, _: roi_ops.resized_crop(x, boxes, 3, mean=0.5),
+        "masks": lambda x, boxes, indices: roi_ops.crop_masks(x, boxes, indices, 3),
+        "crop": lambda x, boxes, indices: roi_ops.crop_and_resize(x, boxes / 20, indices, 3),
+    }[name]
+    x, *rest = BY_NAME["align"].inputs(dtype=torch.uint8)
+    program = Program(name, function, BY_NAME["align"])
+    program.inputs = lambda: (x if name == "crop" else x[0], *rest)
+    model = export(program)
+    assert {node.op_type for node in model.graph.node if "x" in node.input} == {"Cast"}
+    as_floats = program.inputs()[0] / (255 if name == "photo" else 1)
+    assert_matches(run(model, *program.inputs()), function(as_floats, *rest))
+
+
+@by_tracing
+@some_programs("align", "crop_masks", "pool", "ps_align", "crop_nearest", "crop_3d")
+def test_the_models_that_older_tensorrt_can_read(program):
+    assert "NonZero" not in {node.op_type for node in export_by_tracing(program).graph.node}
+
+
+@by_tracing
+def test_an_old_opset_spares_the_crop_its_nonzero():
+    model = export_by_tracing(PROGRAMS["legacy_crop"], opset=13)
+    assert "NonZero" not in {node.op_type for node in model.graph.node}

@@ -30,7 +30,7 @@ ROI_INLINE void quantise_as(Axis<float> axis, int first_cell, int count, const P
     float* __restrict const after = sums + (tap + 1) * taps.pitch;
     for (int i = 0; i < count; ++i) {
       const float pixel = from[i] + static_cast<float>(tap);
-      const float weight = filter_weight_of(axis, first_cell + i, pixel);
+      const float weight = filter_weight_of(axis, first_cell + i, pixel) * kept_share(axis, pixel);
       after[i] = before[i] + (pixel < to[i] ? weight : 0);
     }
   }
