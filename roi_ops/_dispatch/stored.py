@@ -117,7 +117,7 @@ def from_arguments(arguments: Sequence[Any]) -> Call:
         values["convention"] = Convention.CROP
     for name in ("size", "scales", *_OPTIONAL_LISTS):
         values[name] = tuple(values[name] or ())
-    options = Options(**{name: values[name] for name in _OPTION_NAMES})
+    options = Options(**{name: values[name] for name in _OPTION_NAMES if name in values})
 
     # AOTInductor passes an empty list as None.
     lengths, layouts = values["map_shapes"] or [], values["maps_channels_last"] or []
