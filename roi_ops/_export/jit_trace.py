@@ -46,7 +46,7 @@ def _for_a_script(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, (list, tuple)):
         return tuple(_for_a_script(each) for each in value)
-    return checks.filter_name(value)
+    return value
 
 
 def _frozen(value: Any, changes: list[Tensor]) -> Any:
@@ -95,6 +95,8 @@ def call_in_a_trace(function: Callable[..., Any], public: Any, args: Any, kwargs
     if options and not is_being_exported_to_onnx():
         # A script checks its arguments each time it runs.
         bound.apply_defaults()
+        if "interpolation" in given:
+            bound.arguments["interpolation"] = checks.filter_name(given["interpolation"])
         return scripted_whole(public)(*_for_a_script(list(bound.arguments.values())))
     with warnings.catch_warnings():
         # The checks read sizes, but only to raise: the trace does not depend on them.

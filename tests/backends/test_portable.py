@@ -260,7 +260,10 @@ ON_EVERY_GPU = """
 
 
 @every_op
-def test_two_waits_common_ops_and_no_float64(op, path):
+def test_two_waits_common_ops_and_no_float64(op, path, monkeypatch):
+    monkeypatch.setattr(
+        torch.Tensor, "is_mps", True, raising=False
+    )  # elsewhere, matrices are float64
     x, boxes, indices = op.inputs(dtype=torch.float16)
     indices[0] = -1
     options = {"box_grad": True} if op.box_grad else {}
