@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 from unittest import mock
 
@@ -168,6 +169,48 @@ def labels_back() -> Row:
     return Row(ours, "Pillow", loop, expected=lambda: expected)
 
 
+def one_back() -> Row:
+    frame, crop, box = (
+        random_frame(400, 500),
+        random_frame(96, 96),
+        np.float32([[70, 40, 220, 190]]),
+    )
+    theirs = frame.copy()
+
+    def resize_and_assign() -> np.ndarray:
+        theirs[40:190, 70:220] = cv2.resize(crop, (150, 150))
+        return theirs
+
+    ours = partial(roi_ops.paste_crops, frame, crop[None], box, inplace=True)
+    return Row(ours, "`cv2.resize` and a slice", resize_and_assign, ONE_LEVEL)
+
+
+def _at_their_own_size(paste: Callable[..., Any], image: np.ndarray, crops: np.ndarray) -> Row:
+    """The crops lie side by side, and fill the image."""
+    sides, theirs = crops.shape[1:-1], image.copy()
+    starts = list(product(*(range(0, n, side) for n, side in zip(image.shape, sides))))
+    windows = [tuple(slice(at, at + side) for at, side in zip(each, sides)) for each in starts]
+    boxes = np.float32([[*each[::-1], *np.add(each, sides)[::-1]] for each in starts])
+
+    def assign() -> np.ndarray:
+        for window, crop in zip(windows, crops, strict=True):
+            theirs[window] = crop
+        return theirs
+
+    return Row(partial(paste, image, crops, boxes, inplace=True), "Assigning slices", assign)
+
+
+def tiles_back() -> Row:
+    tiles = np.stack([random_frame(640, 640) for _ in range(24)])
+    return _at_their_own_size(roi_ops.paste_crops, random_frame(4 * 640, 6 * 640), tiles)
+
+
+def blocks_back() -> Row:
+    blocks = np.random.default_rng(0).integers(20, size=(8, 128, 128, 128, 1), dtype=np.uint8)
+    paste = partial(roi_ops.paste_crops_3d, interpolation="nearest")
+    return _at_their_own_size(paste, np.zeros((256, 256, 256, 1), np.uint8), blocks)
+
+
 ROWS: dict[str, Callable[[], Row]] = {
     "labels": labels,
     "turned_labels": turned_labels,
@@ -178,6 +221,9 @@ ROWS: dict[str, Callable[[], Row]] = {
     "cubic_volume": cubic_volume,
     "faces_back": faces_back,
     "labels_back": labels_back,
+    "one_back": one_back,
+    "tiles_back": tiles_back,
+    "blocks_back": blocks_back,
 }
 
 

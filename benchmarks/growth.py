@@ -1,7 +1,7 @@
 """Calls whose cost could outgrow their size, at one size and at ten times its elements or boxes."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -106,6 +106,17 @@ def far_border(share: float) -> Case:
     )
 
 
+def pasted_volume(share: float, order: Sequence[int] = (0, 1, 2, 3)) -> Case:
+    n = _side(215, share, 3)
+    volume, box = torch.empty_permuted((4, n, n, n), order).fill_(1), [0, 0, 0, n, n, n]
+    crops = torch.ones(1, 4, *[n * 3 // 4] * 3)
+    return crops, lambda x: roi_ops.paste_crops_3d(volume, x, box)
+
+
+def pasted_in_fortran_order(share: float) -> Case:
+    return pasted_volume(share, order=(3, 2, 1, 0))
+
+
 def _measure(name: str, x: Tensor, call: Call, options: Namespace) -> dict[str, float]:
     crops = call(x)
     if name not in ("huge_rotated", "rotated_on_one_row"):  # which lie mostly beside the map
@@ -123,7 +134,8 @@ RESIZES_AND_SAMPLES = [phone_photo, cubic_volume, far_border, many_samples]
 def growth(options: Namespace) -> None:
     rotated_boxes = [rotated, huge_rotated, rotated_on_one_row]
     others = [volume_max, pool, one_row, thin_volume, quad, ps_boxes, half_masks]
-    _print([*rotated_boxes, *others, *RESIZES_AND_SAMPLES], options)
+    pastes: list[Callable[[float], Case]] = [pasted_volume, pasted_in_fortran_order]
+    _print([*rotated_boxes, *others, *RESIZES_AND_SAMPLES, *pastes], options)
 
 
 def portable_growth(options: Namespace) -> None:

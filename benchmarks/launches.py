@@ -53,7 +53,7 @@ class _Recorder(TorchDispatchMode):
 
 
 @contextlib.contextmanager
-def _recording(launches: Launches) -> Iterator[None]:
+def recording(launches: Launches) -> Iterator[None]:
     def noting(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args, **kwargs: (launches.waits.append(name), function(*args, **kwargs))[1]
 
@@ -68,7 +68,7 @@ def count_launches(task: Callable[[], object]) -> Launches:
     """Of the portable back end, within `task`. A mode around the call would see just one op."""
     launches = Launches()
     passes = {
-        name: _recording(launches)(getattr(PortableBackend, name))
+        name: recording(launches)(getattr(PortableBackend, name))
         for name in ("forward", "spread", "box_gradient")
     }
     with mock.patch.multiple(PortableBackend, **passes):

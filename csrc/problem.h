@@ -32,6 +32,10 @@ struct Array {
   int64_t stride[3];
 };
 
+ROI_SHARED int64_t pixel_offset(const Array& array, int z, int y, int x) {
+  return z * array.stride[kDepth] + y * array.stride[kHeight] + x * array.stride[kWidth];
+}
+
 // One number for each box. `data` is null where there are none.
 struct PerBox {
   const void* data;

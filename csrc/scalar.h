@@ -9,8 +9,21 @@
 
 namespace roi_ops {
 
-// Bool tensors are written as UInt8. The last two serve only indices.
-enum class Dtype { Float32, Float64, Float16, BFloat16, UInt8, Int16, UInt16, Bool, Int32, Int64 };
+// Bool tensors are written as UInt8. Those after Bool serve only indices and pastes.
+enum class Dtype {
+  Float32,
+  Float64,
+  Float16,
+  BFloat16,
+  UInt8,
+  Int16,
+  UInt16,
+  Bool,
+  Int32,
+  Int64,
+  Int8,
+  UInt32
+};
 
 // True may be any byte but 0: Pillow stores 255.
 struct Bool {
@@ -32,8 +45,8 @@ static ROI_SHARED bool is_floating(Dtype dtype) { return dtype < Dtype::UInt8; }
 
 static ROI_SHARED int64_t element_size(Dtype dtype) {
   if (dtype == Dtype::Float64 || dtype == Dtype::Int64) return 8;
-  if (dtype == Dtype::Float32 || dtype == Dtype::Int32) return 4;
-  return dtype == Dtype::UInt8 || dtype == Dtype::Bool ? 1 : 2;
+  if (dtype == Dtype::Float32 || dtype == Dtype::Int32 || dtype == Dtype::UInt32) return 4;
+  return dtype == Dtype::UInt8 || dtype == Dtype::Int8 || dtype == Dtype::Bool ? 1 : 2;
 }
 
 template <class To, class From>

@@ -343,23 +343,39 @@ def _uncropped_axis(a, b, length, crop_length, kind, antialias):
     return rows
 
 
-def _warped_back(layers, matrix, sides, interpolation):
-    y, x = np.mgrid[: sides[0], : sides[1]]
+def _warped_back(layers, matrix, sides, interpolation, samples):
+    y, x = (np.mgrid[: sides[0] * samples, : sides[1] * samples] + 0.5) / samples - 0.5
     points = np.stack([x, y, np.ones_like(x)], 2) @ matrix.T
     grid = torch.from_numpy((2 * points + 1) / layers.shape[:0:-1] - 1)[None]
-    return torch.nn.functional.grid_sample(layers[None], grid, interpolation, "zeros", False)[0]
+    fine = torch.nn.functional.grid_sample(layers[None], grid, interpolation, "zeros", False)[0]
+    return torch.nn.functional.avg_pool2d(fine, samples)
 
 
-def pasted(image, crops, boxes, alpha=None, interpolation="bilinear", antialias=True):
+def pasted(
+    image,
+    crops,
+    boxes,
+    alpha=None,
+    interpolation="bilinear",
+    antialias=True,
+    *,
+    sampling_ratio=1,
+    clip=False,
+    fit="stretch",
+):
     """Boxes or matrices into one [C, *sides] image, in float64 throughout."""
     image, sides = image.double(), image.shape[1:]
     alphas = torch.ones_like(crops[:, :1]) if alpha is None else alpha.expand_as(crops[:, :1])
     for crop, own, box in zip(crops.double(), alphas.double(), np.asarray(boxes, float)):
         layers = torch.cat([crop * own, own])
         if box.shape == (2, 3):
-            layers = _warped_back(layers, box, sides, interpolation)
+            layers = _warped_back(layers, box, sides, interpolation, sampling_ratio)
         else:
-            ends = zip(*box.reshape(2, -1)[:, ::-1], sides, crop.shape[1:])
+            box = np.clip(box, 0, np.tile(sides[::-1], 2)) if clip else box
+            if fit != "stretch":
+                x1, y1, x2, y2 = fitted(box, crop.shape[1:], fit)
+                layers = layers[:, y1:y2, x1:x2]
+            ends = zip(*box.reshape(2, -1)[:, ::-1], sides, layers.shape[1:])
             layers = _along(layers, [_uncropped_axis(*e, interpolation, antialias) for e in ends])
         over, share = layers[:-1], layers[-1:]
         is_beyond = share > 1 + 1e-13

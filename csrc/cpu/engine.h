@@ -27,4 +27,8 @@ void spread(const Problem& problem, const InstructionSet& kernels, Threads threa
 void box_gradient(const Problem& problem, const InstructionSet& kernels, Threads threads,
                   void* result);
 
+// Blends problem.crops into the maps, in the boxes' order.
+void paste(const Problem& problem, const InstructionSet& kernels, Threads threads,
+           const Array& alpha);
+
 }  // namespace roi_ops::cpu

@@ -189,6 +189,11 @@ struct InstructionSet {
   Kernels<float> single;
   Kernels<double> twice;
   const ByteKernels& bytes;
+  // For a paste, from a crop of floats or of bytes. At one block of points, they add the alpha to
+  // the first line, and each channel times the alpha to another. Without an alpha, its data is
+  // null.
+  void (*add_layers)(const Source& crop, const Source& alpha, const Warp<float>&, float* lines);
+  decltype(add_layers) add_byte_layers;
 };
 
 // clang-format off

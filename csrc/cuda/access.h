@@ -11,10 +11,6 @@ namespace roi_ops::cuda {
 
 ROI_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 
-ROI_DEVICE int64_t pixel_offset(const Array& array, int z, int y, int x) {
-  return z * array.stride[kDepth] + y * array.stride[kHeight] + x * array.stride[kWidth];
-}
-
 ROI_DEVICE int64_t channel_offset(const Array& array, int64_t entry, int64_t channel) {
   return entry * array.count_stride + channel * array.channel_stride;
 }

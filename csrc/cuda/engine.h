@@ -38,6 +38,9 @@ void spread_in_order(const Problem& problem, Queue queue);
 // Writes the gradient to the boxes, contiguous and in their dtype.
 void box_gradient(const Problem& problem, void* result, Queue queue);
 
+// Blends problem.crops into the maps, in the boxes' order. It needs no workspace.
+void paste(const Problem& problem, const Array& alpha, Stream stream);
+
 // 0 if the current device can run these kernels, else the CUDA error that says why not.
 int status();
 

@@ -25,6 +25,8 @@ constexpr int kSpreadSide = 16, kSpreadSpan = 48, kSpreadItems = 400;
 // The deterministic backward pass: the side of a window, for upright boxes and for those on points.
 constexpr int kWindowSide = 16, kPointWindowSide = 8;
 
+constexpr int kPasteColumns = kWarp;  // of a paste's window, which has a pixel for each thread
+
 // A call whose table of taps could take more is cut into batches of boxes.
 constexpr int64_t kTableBytes = 16 << 20;
 
@@ -54,6 +56,7 @@ constexpr Block kPixelSpreadBlock  {kTileThreads,  80};
 constexpr Block kPixelOwnerBlock   {kWindowSide * kWindowSide, 80};
 constexpr Block kChannelOwnerBlock {kWarp,        255};
 constexpr Block kBoxGradientBlock  {256,          128};
+constexpr Block kPasteBlock        {kTileThreads, 128};
 // clang-format on
 
 // The blocks that should fit a multiprocessor. Float64 takes two registers for each number.

@@ -64,13 +64,18 @@ ROI_SHARED bool lands_on_pixels(const P* corners, FittedCells used) {
   return error <= fmin(largest * (4 * kEpsilon<P>), P(1) / 64);
 }
 
+// NaN if the matrix is singular but for its rounding.
+ROI_SHARED double inverse_determinant(const double* matrix) {
+  const double one = matrix[0] * matrix[4], other = matrix[1] * matrix[3];
+  return fabs(one - other) > (fabs(one) + fabs(other)) * kEpsilon<float> ? 1 / (one - other) : kNan;
+}
+
 // Where the corners of a crop come from, if `matrix` takes the image to it. As in OpenCV, pixel j
-// lies at j there. A matrix that is singular but for its rounding gives NaN.
+// lies at j there. A singular matrix gives NaN.
 template <class P>
 ROI_SHARED void corners_of_matrix(const double* matrix, const int* cells, P* points) {
   const double a = matrix[0], b = matrix[1], c = matrix[3], d = matrix[4];
-  const bool is_regular = fabs(a * d - b * c) > (fabs(a * d) + fabs(b * c)) * kEpsilon<float>;
-  const double inverse = is_regular ? 1 / (a * d - b * c) : kNan;
+  const double inverse = inverse_determinant(matrix);
   ROI_UNROLL
   for (int k = 0; k < 4; ++k) {
     const double x = (k == 1 || k == 2 ? cells[1] : 0) - 0.5 - matrix[2];

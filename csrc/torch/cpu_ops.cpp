@@ -40,6 +40,10 @@ struct Cpu {
   int64_t box_gradient(const Problem& problem, void* result) const {
     return run(cpu::box_gradient, problem, result);
   }
+
+  int64_t paste(const Problem& problem, const Array& alpha) const {
+    return run(cpu::paste, problem, alpha);
+  }
 };
 
 int64_t spread(const Arguments& given, std::optional<Tensor> winners) {

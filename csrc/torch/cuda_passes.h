@@ -28,6 +28,11 @@ class CudaPasses {
     return kDone;
   }
 
+  int64_t paste(const Problem& problem, const Array& alpha) const {
+    cuda::paste(problem, alpha, device_.stream);
+    return kDone;
+  }
+
   static int64_t spread_atomically(const Arguments& given, std::optional<Tensor> winners,
                                    std::optional<Tensor> workspace) {
     ProblemReader call(given, Written::Maps);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "geometry/box.h"
+#include "geometry/paste.h"
 #include "torch/options.h"
 #include "torch/tensors.h"
 
@@ -22,8 +22,8 @@ struct Arguments {
   const Options& options;
 };
 
-// Which of those a pass writes.
-enum class Written { Neither, Maps, Crops };
+// Which of those a pass writes. The maps are gradients then, or the images of a paste.
+enum class Written { Neither, Maps, Crops, Images };
 
 class ProblemReader : public TensorReader {
  public:
@@ -34,11 +34,18 @@ class ProblemReader : public TensorReader {
     const Tensor& crops = given.crops;
     require(crops.dim() == 4 || crops.dim() == 5, "2-D or 3-D crops");
     const int dims = problem.dims = static_cast<int>(crops.dim()) - 2;
-    problem.crops = array(crops, dims + 2, dims, kMaxOutputSide, is_forward_);
+    const bool pastes = written == Written::Images;
+    problem.crops =
+        array(crops, dims + 2, dims, pastes ? kMaxMapSide : kMaxOutputSide, is_forward_);
     for (int side : problem.crops.side) require(side > 0, "an output size of at least 1");
     read_options(given.options);
-    read_levels(given.maps, given.options, written == Written::Maps);
+    read_levels(given.maps, given.options, pastes || written == Written::Maps);
     read_boxes(given);
+    if (pastes) return;
+    const Dtype of_maps = problem.levels[0].map.dtype;
+    require(std::max(of_maps, problem.crops.dtype) <= Dtype::Bool,
+            "a floating-point, bool, uint8 or 16-bit tensor");
+    require(written != Written::Maps || is_floating(of_maps), "a floating-point gradient");
     if (is_forward_) read_conversion(given.options);
     if (problem.crops.dtype == Dtype::Bool) problem.crops.dtype = Dtype::UInt8;
     const Dtype dtype = problem.crops.dtype;
@@ -67,6 +74,20 @@ class ProblemReader : public TensorReader {
       problem.winners[axis] = each;
       each.data = static_cast<char*>(each.data) + winners->stride(2) * element_size(each.dtype);
     }
+  }
+
+  // Of a paste: [boxes or 1, *sides].
+  Array read_alpha(const std::optional<Tensor>& given) const {
+    require(is_paste(problem), "the convention and the options of a paste");
+    require(problem.crops.count <= INT32_MAX / 2, "at most 2^30 crops");
+    if (!given) return {};
+    Array alpha = array(*given, problem.dims + 1, problem.dims, kMaxMapSide, /*written=*/false);
+    require(std::equal(alpha.side, alpha.side + 3, problem.crops.side) &&
+                (alpha.count == 1 || alpha.count == problem.crops.count),
+            "an alpha with the sides of the crops, for each or for all");
+    alpha.channels = 1;
+    if (alpha.count == 1) alpha.count_stride = 0;
+    return alpha;
   }
 
   // Calls visit(problem) for each part of the channels whose finishes a Problem has room for.
@@ -150,7 +171,6 @@ class ProblemReader : public TensorReader {
       level.map = array(maps[i], dims + 2, dims, kMaxMapSide, written);
       require(map.dtype == first.dtype && map.count == (is_list ? 1 : first.count),
               "maps of one dtype and batch");
-      require(!written || is_floating(map.dtype), "a floating-point gradient");
       require(map.channels % groups == 0 && map.channels / groups == crops.channels,
               "crops with the map's channels");
       const double* const scales = given.scales.values + (is_list ? 0 : i * dims);

@@ -19,6 +19,8 @@ void define_passes(Library& library) {
                   "Tensor(b!)? winners, " ROI_WORKSPACE ") -> int");
   define(library, "box_gradient(Tensor[] maps, Tensor crops, " ROI_BOXES_AND_OPTIONS
                   "Tensor(a!) result, " ROI_WORKSPACE ") -> int");
+  define(library,
+         "paste(Tensor(a!)[] images, Tensor crops, " ROI_BOXES_AND_OPTIONS "Tensor? alpha) -> int");
   // The CPU's backward pass, then CUDA's two.
   define(library, "spread(Tensor(a!)[] gradients, Tensor crops, " ROI_BOXES_AND_OPTIONS
                   "Tensor? winners) -> int");
@@ -68,10 +70,17 @@ struct CommonPasses {
         .box_gradient(call.problem, call.box_gradient_rows(result));
   }
 
+  static int64_t paste(const Arguments& given, std::optional<Tensor> alpha) {
+    const ProblemReader call(given, Written::Images);
+    return Engine(given.crops, /*workspace=*/std::nullopt)
+        .paste(call.problem, call.read_alpha(alpha));
+  }
+
   template <class Library>
   static void register_in(Library& library) {
     implement_pass<&forward>(library, "forward");
     implement_pass<&box_gradient>(library, "box_gradient");
+    implement_pass<&paste>(library, "paste");
   }
 };
 

@@ -29,6 +29,8 @@ inline Dtype dtype_of(const Tensor& tensor) {
     case ScalarType::UInt16: return Dtype::UInt16;
     case ScalarType::Int: return Dtype::Int32;
     case ScalarType::Long: return Dtype::Int64;
+    case ScalarType::Char: return Dtype::Int8;
+    case ScalarType::UInt32: return Dtype::UInt32;
     default: throw std::invalid_argument("roi_ops: expected a supported dtype");
   }
 }
@@ -63,7 +65,6 @@ class TensorReader {
     array.count_stride = strides[0];
     array.channel_stride = strides[1];
     array.side[kDepth] = 1;  // unless it has one
-    require(array.dtype < Dtype::Int32, "a floating-point, bool, uint8 or 16-bit tensor");
     for (int axis = 3 - dims; axis < 3; ++axis) {
       require(sizes[rank - 3 + axis] <= max_side, "sides within their limit");
       array.side[axis] = static_cast<int>(sizes[rank - 3 + axis]);
@@ -76,7 +77,8 @@ class TensorReader {
     const void* const address = data(tensor);
     require(tensor.dim() == 1 && tensor.size(0) == boxes, "one index and level for each box");
     const Dtype dtype = dtype_of(tensor);
-    require(dtype <= Dtype::Float64 || dtype >= Dtype::Int32, "32- or 64-bit indices and levels");
+    require(dtype <= Dtype::Float64 || dtype == Dtype::Int32 || dtype == Dtype::Int64,
+            "32- or 64-bit indices and levels");
     return {address, dtype, tensor.stride(0)};
   }
 

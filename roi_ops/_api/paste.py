@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from .._arguments.boxes import Numbers, PixelBoxes
-from .._arguments.photo_options import Filter, WarpFilter, photo_request
+from .._arguments.photo_options import Filter, Fitting, WarpFilter, photo_request
 from .._core.conventions import Convention
 from .._core.options import Options
 from .._dispatch.pastes import paste
@@ -14,22 +14,18 @@ from .._export.tracing import traced_whole, unscriptable
 Image = TypeVar("Image")
 
 
-def _options(
-    name: str, convention: int, interpolation: Any, *, antialias: bool, dims: int
-) -> Options:
-    """The size, the dtype and the padding are chosen for each tile."""
+def _options(name: str, convention: int, *, sampling_ratio: int = 1, **own: Any) -> Options:
+    """The crops and the image say what the size and the dtype are."""
     request = photo_request(
         name,
         convention,
         output_size=1,
-        interpolation=interpolation,
-        antialias=antialias,
-        sampling_ratio=1,
-        dims=dims,
-        padding="border",
+        sampling_ratio=sampling_ratio,
+        padding="zeros" if convention == Convention.AFFINE else "border",
         dtype=None,
         channels_last=False,
         fill=0,
+        **own,
     )
     return request.options
 
@@ -45,12 +41,13 @@ def paste_crops(
     interpolation: Filter = "bilinear",
     antialias: bool = True,
     inplace: bool = False,
+    clip: bool = False,
+    fit: Fitting = "stretch",
 ) -> Image:
     """Resizes each crop to its box and puts it into the image, which undoes `resized_crop`.
 
     A box covers the pixels whose centres lie in it, and a later box lies over an earlier one. For
-    whole pixels this is Pillow's `image.paste(crop.resize(size), box)`. It reads the boxes on the
-    host, so it waits for a GPU, breaks a compiled graph, and cannot be exported.
+    whole pixels this is Pillow's `image.paste(crop.resize(size), box)`.
 
     Example:
         >>> labels = torch.tensor([[[[1, 2]]]])
@@ -63,21 +60,28 @@ def paste_crops(
             those. A PIL image must first become an array.
         crops: a `[K, C, h, w]` tensor or a `[K, h, w, C]` array in the image's own units, with a
             crop for each box. int64 crops are labels, and need "nearest".
-        boxes: those that made the crops, after any clipping. For one image, `[K, 4]`, whose rows
-            are (x1, y1, x2, y2) in pixels. For a batch, a list with one such tensor for each image,
+        boxes: those that made the crops. For one image, `[K, 4]`, whose rows are
+            (x1, y1, x2, y2) in pixels. For a batch, a list with one such tensor for each image,
             or `[K, 5]` with the image index first. A box with index -1 pastes nothing.
         alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`,
             `[K, h, w]`, or one `[h, w]` for all. By default a crop replaces what it covers.
         interpolation: "bilinear", "bicubic", "lanczos" or "area", or "nearest" for labels.
         antialias: whether a crop that shrinks has all of its pixels averaged.
         inplace: whether to write into `image` itself, and not into a copy.
+        clip: as the crops were made. Each box is then clipped to its image first.
+        fit: as the crops were made. With "center" or "corner", their padding is left out.
 
     Returns:
         The image with the crops in it, of the same kind, dtype and layout. Integers are rounded and
         saturated.
     """
     options = _options(
-        "paste_crops", Convention.UNCROPPED, interpolation, antialias=antialias, dims=2
+        "paste_crops",
+        Convention.UNCROPPED,
+        interpolation=interpolation,
+        antialias=antialias,
+        clip=clip,
+        fit=fit,
     )
     return paste(image, crops, boxes, alpha=alpha, inplace=inplace, options=options)
 
@@ -122,7 +126,11 @@ def paste_crops_3d(
         and saturated.
     """
     options = _options(
-        "paste_crops_3d", Convention.UNCROPPED, interpolation, antialias=antialias, dims=3
+        "paste_crops_3d",
+        Convention.UNCROPPED,
+        interpolation=interpolation,
+        antialias=antialias,
+        dims=3,
     )
     return paste(volume, crops, boxes, alpha=alpha, inplace=inplace, options=options)
 
@@ -136,13 +144,13 @@ def paste_affine(
     *,
     alpha: Numbers | None = None,
     interpolation: WarpFilter = "bilinear",
+    sampling_ratio: int = 1,
     inplace: bool = False,
 ) -> Image:
     """Warps each crop back and blends it into the image, which undoes `crop_affine`.
 
     The values are those of `cv2.warpAffine` with `WARP_INVERSE_MAP`. A crop fades out over the
-    width of one of its own pixels, and a later crop lies over an earlier one. It reads the matrices
-    on the host, so it waits for a GPU, breaks a compiled graph, and cannot be exported.
+    width of one of its own pixels, and a later crop lies over an earlier one.
 
     Example:
         >>> two_to_the_left = [[1, 0, -2], [0, 1, 0]]
@@ -160,11 +168,18 @@ def paste_affine(
         alpha: how much of each crop shows, as bool or from 0 to 1: `[K, 1, h, w]`,
             `[K, h, w]`, or one `[h, w]` for all. By default a crop replaces what it covers.
         interpolation: "bilinear" or "bicubic", or "nearest" for labels.
+        sampling_ratio: each pixel is the mean of this many samples along each side. A crop that
+            shrinks by some factor needs about that many, or it aliases.
         inplace: whether to write into `image` itself, and not into a copy.
 
     Returns:
         The image with the crops in it, of the same kind, dtype and layout. Integers are rounded and
         saturated.
     """
-    options = _options("paste_affine", Convention.AFFINE, interpolation, antialias=False, dims=2)
+    options = _options(
+        "paste_affine",
+        Convention.AFFINE,
+        interpolation=interpolation,
+        sampling_ratio=sampling_ratio,
+    )
     return paste(image, crops, matrices, alpha=alpha, inplace=inplace, options=options)

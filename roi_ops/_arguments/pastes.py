@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.conventions import Interpolation
-from .._core.errors import check_count, wrong, wrong_shape
+from .._core.errors import are_known, check_count, wrong, wrong_shape
 from .._core.options import MAX_MAP_SIDE, Options
 from .._core.tensors import indexable
 from .._core.watchers import has_values, is_plain
@@ -27,15 +26,10 @@ def entries_of(image: Any) -> list[Any]:
     return list(image) if isinstance(image, (list, tuple)) else [image]
 
 
-def _like(image: Any, entries: list[Any]) -> Any:
+def of_the_same_kind(image: Any, entries: list[Any]) -> Any:
     if isinstance(image, (list, tuple)):
         return entries if isinstance(image, list) else tuple(entries)
     return entries[0]
-
-
-def zero_from(sources: Sequence[Tensor], device: torch.device) -> Any:
-    """A 0 that autograd and vmap take for a function of the sources."""
-    return sum(each[:0].sum().to(device) for each in sources)
 
 
 def copy_of(image: Any, batched_like: Sequence[Tensor] = ()) -> Any:
@@ -47,10 +41,11 @@ def copy_of(image: Any, batched_like: Sequence[Tensor] = ()) -> Any:
         if not batched_like:
             return entry.clone()
         bits = indexable(entry)
-        copied = torch.where(zero_from(batched_like, entry.device) == 0, bits, bits)
+        batched_zero: Any = sum(each[:0].sum().to(entry.device) for each in batched_like)
+        copied = torch.where(batched_zero == 0, bits, bits)
         return copied if bits is entry else copied.view(entry.dtype)
 
-    return _like(image, [copy(each) for each in entries_of(image)])
+    return of_the_same_kind(image, [copy(each) for each in entries_of(image)])
 
 
 def _memory_of(entry: Canvas) -> range:
@@ -87,12 +82,11 @@ def described(image: Any, dims: int) -> Images:
             entries[number] = np.broadcast_to(
                 np.zeros((), each.dtype.newbyteorder("=")), each.shape
             )
-    return read_images(_like(image, entries), dims=dims)
+    return read_images(of_the_same_kind(image, entries), dims=dims)
 
 
-def canvases_of(image: Any, images: Images, dims: int) -> list[Canvas]:
+def check_writable(image: Any, images: Images) -> None:
     """`images` are those that `described` gave for this very image."""
-    canvases: list[Canvas] = []
     for name, entry, part in zip(images.names, entries_of(image), images.parts):
         is_array = isinstance(entry, np.ndarray)
         if is_array and not entry.flags.writeable:
@@ -104,8 +98,14 @@ def canvases_of(image: Any, images: Images, dims: int) -> list[Canvas]:
             and part.numel()
         ):
             raise ValueError(f"{name} is expanded, so its pixels share memory; pass inplace=False")
-        canvases.append(as_batch(entry, dims) if _is_foreign(entry) else part)
-    return canvases
+        if not is_array:
+            # This raises whatever torch has against the write, and tells autograd of it.
+            part[:0] = 0
+
+
+def canvases_of(image: Any, images: Images, dims: int) -> list[Canvas]:
+    pairs = zip(entries_of(image), images.parts)
+    return [as_batch(entry, dims) if _is_foreign(entry) else part for entry, part in pairs]
 
 
 def _from_array(array: np.ndarray[Any, Any], image: Tensor) -> Tensor:
@@ -128,32 +128,44 @@ def checked_crops(given: Any, image: Tensor, box_count: int, options: Options) -
         expected = f"[K, {image.shape[1]}, {_SIDES[dims]}], with the channels of the image"
         raise wrong_shape("crops", crops, expected)
     checks.feature_map("crops", crops, dims)
-    check_count("crops", len(crops), box_count)
-    if box_count and not 0 < min(crops.shape[2:]) <= max(crops.shape[2:]) <= MAX_MAP_SIDE:
+    count, _, *sides = crops.shape
+    check_count("crops", count, box_count)
+    if are_known(count, *sides) and count and not 0 < min(sides) <= max(sides) <= MAX_MAP_SIDE:
         raise wrong_shape("crops", crops, f"sides from 1 to 2^24 = {MAX_MAP_SIDE}, their limit")
-    if crops.dtype == torch.int64 and options.interpolation != Interpolation.NEAREST:
+    if crops.dtype == torch.int64 and not options.copies_pixels():
         raise ValueError(
             "crops has dtype int64, as labels have, and a filter would make up labels in between. "
             'Pass interpolation="nearest", or call .float() on the crops if they are no labels'
+            + (". Labels also need sampling_ratio=1" if options.sampling_ratio > 1 else "")
         )
     return crops.to(image.device)
 
 
 def checked_alpha(given: Any, crops: Tensor) -> Tensor:
-    """[K or 1, 1, *sides]."""
-    alpha, sides = as_tensor("alpha", given), list(crops.shape[2:])
+    """[K or 1, *sides]. Its values are checked later, when a compiled program has them too."""
+    alpha, (count, _, *sides) = as_tensor("alpha", given), crops.shape
     if list(alpha.shape) == sides:
-        alpha = alpha[None, None]
-    elif list(alpha.shape) == [len(crops), *sides]:
-        alpha = alpha[:, None]
-    elif list(alpha.shape) != [len(crops), 1, *sides]:
-        each = f"{[len(crops), 1, *sides]} or {[len(crops), *sides]}"
+        alpha = alpha[None]
+    elif list(alpha.shape) == [count, 1, *sides]:
+        alpha = alpha[:, 0]
+    elif list(alpha.shape) != [count, *sides]:
+        each = f"{[count, 1, *sides]} or {[count, *sides]}"
         raise wrong_shape("alpha", alpha, f"{each}, or {sides} for all crops")
-    checks.feature_map("alpha", alpha, len(sides))
-    if alpha.dtype != torch.bool and alpha.numel() and has_values(alpha):
-        real = alpha.detach() if alpha.is_floating_point() else alpha.float()
-        low, high = (each.item() for each in torch.aminmax(real))
-        if not (low >= -_ALPHA_ROUNDING and high <= 1 + _ALPHA_ROUNDING):
-            expected = "bool or from 0 to 1; divide a mask of bytes by 255, or clamp it"
-            raise wrong("alpha", f"from {low:g} to {high:g}", expected)
-    return alpha
+    checks.feature_map("alpha", alpha[:, None], len(sides))
+    if alpha.device == crops.device:
+        return alpha
+    if is_plain([alpha]) and alpha.is_cpu:  # where a fault is still an ordinary error
+        check_alpha_range(alpha)
+    return alpha.to(crops.device, torch.float32 if crops.is_mps else None)
+
+
+def check_alpha_range(alpha: Tensor) -> None:
+    if alpha.dtype == torch.bool or not (alpha.numel() and has_values(alpha)):
+        return
+    low, high = torch.aminmax(alpha.detach() if alpha.is_floating_point() else alpha.float())
+    expected = "bool or from 0 to 1; divide a mask of bytes by 255, or clamp it"
+    is_within = (low >= -_ALPHA_ROUNDING) & (high <= 1 + _ALPHA_ROUNDING)
+    if alpha.is_cuda:  # asking would wait for the GPU
+        torch._assert_async(is_within, f"roi_ops: expected an alpha that is {expected}")
+    elif not is_within:
+        raise wrong("alpha", f"from {low:g} to {high:g}", expected)

@@ -1,4 +1,4 @@
-"""Everything that one of the four internal ops is given."""
+"""Everything that one of the internal ops is given."""
 
 import math
 from collections.abc import Sequence

@@ -65,6 +65,11 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
     return True
 
 
+def is_transforming() -> bool:
+    """Whether torch.func or forward-mode autograd is at work."""
+    return _CAN_TELL and (_transforms() or forward_ad._current_level >= 0)
+
+
 def has_values(tensor: Tensor) -> bool:
     """That Python can read, as it cannot under vmap."""
     return not tensor.is_meta and (not _CAN_TELL or _has_storage(tensor))

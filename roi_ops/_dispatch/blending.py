@@ -1,22 +1,21 @@
-"""Blends a patch into a window of an image, and the derivative of many such blends in turn.
+"""Blends a patch with a window of an image, in torch ops. The twin of csrc/geometry/blend.h.
 
 A patch is `share`, its resampled alpha, and `over`, its colours times alpha, resampled alike. Cubic
 and Lanczos filters can carry the share beyond 0 and 1.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._core.options import sum_dtype
-from .._core.tensors import indexable
 from .._geometry.finish import as_result
 
-Index = tuple[slice, ...]
-
 _ROUNDING = {torch.float32: 4e-6, torch.float64: 1e-13}  # of a resampled alpha of ones
+
+
+def dtype_of_sums(crops: Tensor, of_image: torch.dtype) -> torch.dtype:
+    """Float32 would lose digits of wider numbers. MPS has nothing else."""
+    is_wide = any(each != torch.float32 and each.itemsize > 2 for each in (crops.dtype, of_image))
+    return torch.float64 if is_wide and not crops.is_mps else torch.float32
 
 
 def _is_whole(share: Tensor) -> Tensor:
@@ -27,14 +26,12 @@ def _finite(values: Tensor) -> Tensor:
     return values.nan_to_num(0.0, 0.0, 0.0)
 
 
-def premultiplied(colours: Tensor, alpha: Tensor) -> Tensor:
+def visible(colours: Tensor, alpha: Tensor) -> Tensor:
     """A NaN under an alpha of 0 stays out, while a number there still gives alpha its gradient."""
-    if colours.is_floating_point():
-        colours = torch.where(alpha == 0, _finite(colours), colours)
-    return colours * alpha
+    return torch.where(alpha == 0, _finite(colours), colours)
 
 
-def _blended(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
+def _mixed(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
     """At a share of 0 or 1 the result is exact, and its derivatives are those from in between."""
     is_whole, constant = _is_whole(share), share.detach()
     cover = torch.where(is_whole, share - constant + 1, share)
@@ -45,7 +42,7 @@ def _blended(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
     return kept + added / torch.where(is_whole, constant, torch.where(share > 1, share, 1.0))
 
 
-def _slope_to_share(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
+def slope_to_share(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
     is_between = (share > 0) & (share < 1) & ~_is_whole(share)
     at_an_end = torch.where(share < 0, 0.0, -_finite(under))
     is_beyond = (share > 1) & ~_is_whole(share)
@@ -54,63 +51,20 @@ def _slope_to_share(under: Tensor, over: Tensor, share: Tensor) -> Tensor:
     )
 
 
-def blend_into(window: Tensor, over: Tensor, share: Tensor | None, *, are_finite: bool) -> None:
-    """Labels for an image of wide integers come in its own dtype, and not times their alpha."""
-    if share is None:
-        window.copy_(over)
-        return
-    under = window.to(share.dtype, memory_format=torch.contiguous_format, copy=True)
-    is_narrow = window.itemsize <= 2  # so floats hold all of its digits
-    if are_finite and is_narrow and window.dtype != torch.bool:
-        limits, shown = torch.iinfo(window.dtype), (share > 0) / share.clamp(min=1)
-        mixed = under.mul_(1 - share.clamp(0, 1)).addcmul_(over, shown)
-        window.copy_(mixed.round_().clamp_(limits.min, limits.max))
-        return
-    are_labels = not over.is_floating_point()
-    mixed = _blended(under, over.to(share.dtype) * share if are_labels else over, share)
-    if window.is_floating_point() or is_narrow:
-        window.copy_(as_result(mixed, window.dtype))
-        return
-    exact = indexable(as_result(mixed, window.dtype))
+def blended(window: Tensor, over: Tensor, share: Tensor) -> Tensor:
+    """In the window's dtype. int64 labels for an int64 image come as they are, not times alpha."""
+    under, are_labels = window.to(share.dtype, copy=True), not over.is_floating_point()
+    mixed = as_result(_mixed(under, over * share if are_labels else over, share), window.dtype)
     if are_labels:
-        exact = torch.where(_is_whole(share), indexable(over), exact)
-    indexable(window).copy_(torch.where(share <= 0, indexable(window), exact))
+        mixed = torch.where(_is_whole(share), over, mixed)
+    if window.dtype not in (torch.int32, torch.int64):  # of which floats may have lost digits
+        return mixed
+    return torch.where(share <= 0, window, mixed)
 
 
-class Blends(torch.autograd.Function):
-    """Autograd's own rule for each slice would take a pass over the whole image."""
-
-    @staticmethod
-    def forward(ctx: Any, canvas: Tensor, windows: Sequence[Index], *patches: Any) -> Tensor:
-        """`patches` has an `over` and a `share` for each window in turn."""
-        kept: list[Tensor | None] = []
-        for window, over, share in zip(windows, patches[::2], patches[1::2]):
-            slope = None
-            if share is not None and share.requires_grad:
-                slope = _slope_to_share(canvas[window].to(share.dtype), over, share)
-            kept += share, slope
-            blend_into(canvas[window], over, share, are_finite=False)
-        ctx.windows = windows
-        ctx.save_for_backward(*kept)
-        ctx.mark_dirty(canvas)
-        return canvas
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        saved = ctx.saved_tensors  # once only, as a checkpoint demands
-        shares, slopes = saved[::2], saved[1::2]
-        if torch.is_grad_enabled() and any(each is not None for each in slopes):
-            raise NotImplementedError(
-                "roi_ops: a paste has no second derivative if alpha has a first"
-            )
-        gradient, to_patches = gradient.to(sum_dtype(gradient.dtype), copy=True), []
-        for window, share, slope in reversed(list(zip(ctx.windows, shares, slopes))):
-            arriving = gradient[window].clone()
-            if share is None:
-                to_patches += [None, arriving]
-                gradient[window] = 0
-                continue
-            to_over = torch.where(share < 0, 0.0, arriving / share.clamp(min=1))
-            to_patches += [None if slope is None else (arriving * slope).sum(1, True), to_over]
-            gradient[window] = arriving * torch.where(_is_whole(share), 0.0, 1 - share.clamp(0, 1))
-        return gradient, None, *reversed(to_patches)
+def gradients_of_blend(arriving: Tensor, share: Tensor | None) -> tuple[Tensor, Tensor]:
+    """To `over`, and to what lay under it."""
+    if share is None:
+        return arriving, arriving.new_zeros(()).expand_as(arriving)
+    to_over = torch.where(share < 0, 0.0, arriving / share.clamp(min=1))
+    return to_over, arriving * torch.where(_is_whole(share), 0.0, 1 - share.clamp(0, 1))

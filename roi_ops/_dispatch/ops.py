@@ -1,4 +1,4 @@
-"""The four ops behind every public function, and their derivatives.
+"""The four ops behind every function that crops, and their derivatives.
 
 `forward` is linear in the maps and `spread` is its transpose, so each is the other's derivative. A
 maximum is linear too, once its winners are fixed. Its derivatives take them from the forward pass.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,9 +10,6 @@ from torch import Tensor
 from .._core.call import Boxes
 from .._core.conventions import MATRIX
 from .._core.options import Options, sum_dtype
-
-# A determinant that is at most this share of its terms is 0, but for the rounding of a matrix.
-SINGULAR = 2.0**-23
 
 
 class Placed(NamedTuple):
@@ -38,6 +35,11 @@ def nearest_levels(octaves: Tensor, scales: Sequence[float]) -> Tensor:
     return levels
 
 
+def is_regular(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Of floats or tensors. A smaller determinant is 0, but for the rounding of the matrix."""
+    return abs(a * d - b * c) > (abs(a * d) + abs(b * c)) * 2.0**-23
+
+
 def _corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
     """[K, 8]: where the crop's corners come from. A singular matrix gives NaN."""
     (height, width), (a, b, shift_x, c, d, shift_y) = size, matrices.split(1, 1)
@@ -45,8 +47,7 @@ def _corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
     corner = torch.arange(4, device=matrices.device)
     x = ((corner == 1) | (corner == 2)).to(matrices.dtype) * width - 0.5 - shift_x
     y = (corner >= 2).to(matrices.dtype) * height - 0.5 - shift_y
-    is_regular = (a * d - b * c).abs() > ((a * d).abs() + (b * c).abs()) * SINGULAR
-    inverse = torch.where(is_regular, 1 / (a * d - b * c), torch.nan)
+    inverse = torch.where(is_regular(a, b, c, d), 1 / (a * d - b * c), torch.nan)
     points = [(d * x - b * y) * inverse + 0.5, (a * y - c * x) * inverse + 0.5]
     quads = torch.stack(points, 2).flatten(1)
     return torch.where((quads.abs() < 1e38).all(1, keepdim=True), quads, torch.nan)

@@ -1,6 +1,6 @@
 """Which pixels of its image a pasted crop covers, worked out on the host in Python's floats.
 
-A paste takes those a tile at a time. A tile is the result of one call of the forward op, whose
+It is the twin of csrc/geometry/paste.h. A tile is the result of one call of the forward op, whose
 coordinates are here made relative to the tile.
 """
 
@@ -9,8 +9,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import torch
+
+from .._core.conventions import Fit
 from .._core.options import MAX_OUTPUT_SIDE
-from .boxes import SINGULAR
+from .boxes import is_regular
+from .fit import used_cells
 
 _LONGEST_BOX = 1e30  # which float32 holds with room to spare
 
@@ -18,6 +22,25 @@ _LONGEST_BOX = 1e30  # which float32 holds with room to spare
 class Tile(NamedTuple):
     window: tuple[slice, ...]  # of the image's sides
     coordinates: list[float]
+
+
+def clipped(box: Sequence[float], sides: Sequence[int]) -> list[float]:
+    height, width = sides
+    return [min(max(each, 0.0), limit) for each, limit in zip(box, (width, height) * 2)]
+
+
+def pictures_of(
+    boxes: Sequence[Sequence[float]], crop_sides: Sequence[int], fit: int
+) -> list[tuple[slice, ...]]:
+    """Each box's crop without its padding."""
+    if fit == Fit.STRETCH or not boxes:
+        return [tuple([slice(0, side) for side in crop_sides])] * len(boxes)
+    table = torch.tensor(boxes, dtype=torch.float64, device="cpu")
+    rows, columns = (
+        [slice(*ends) for ends in torch.stack([first, first + number], 1).long().tolist()]
+        for first, number in used_cells(table.unbind(1), crop_sides, fit)
+    )
+    return list(zip(rows, columns))
 
 
 def _pieces(pixels: range, most: int) -> list[slice]:
@@ -29,8 +52,6 @@ def _pieces(pixels: range, most: int) -> list[slice]:
 
 def _windows(spans: Sequence[range], budget: int) -> Iterable[tuple[slice, ...]]:
     """Each has at most `budget` pixels."""
-    if 0 < math.prod(map(len, spans)) <= budget and max(map(len, spans)) <= MAX_OUTPUT_SIDE:
-        return [tuple([slice(each.start, each.stop) for each in spans])]
     along_each_axis = []
     for pixels in reversed(spans):
         along_each_axis.append(_pieces(pixels, budget))
@@ -82,9 +103,9 @@ def tiles_of_matrix(
 ) -> Iterator[Tile]:
     """The matrix takes the image to the crop, whose pixels are seen from `reach` away."""
     a, b, shift_x, c, d, shift_y = matrix
-    determinant = a * d - b * c
-    if not abs(determinant) > (abs(a * d) + abs(b * c)) * SINGULAR:
+    if not is_regular(a, b, c, d):
         return
+    determinant = a * d - b * c
     inverse = [[d / determinant, -b / determinant], [-c / determinant, a / determinant]]
     limits = [(-reach, side - 1.0 + reach) for side in reversed(crop_sides)]
     spans = []

@@ -1,16 +1,21 @@
 """What the pastes take and refuse, and how they meet autograd, compile and export."""
 
+import importlib.util
+import io
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import roi_ops
 from roi_ops._geometry.tiles import tiles_of_matrix
 
 from .. import reference
-from ..backends.test_pastes import BOXES, every_paste, inputs_of, with_gradients
-from ..helpers import assert_matches
+from ..backends.test_pastes import every_paste, inputs_of, with_gradients
+from ..helpers import assert_matches, channels_last
 
 
 def arrays_of(image):
@@ -153,8 +158,9 @@ def test_gradcheck(case, inplace):
     assert torch.autograd.gradcheck(function, leaves, check_forward_ad=True, fast_mode=True)
     squared = lambda image, crops: function(image, crops, alpha.detach()) ** 2  # noqa: E731
     assert torch.autograd.gradgradcheck(squared, leaves[:2], fast_mode=True)
+    *_, to_alpha = torch.autograd.grad(function(*leaves).sum(), leaves, create_graph=True)
     with pytest.raises(NotImplementedError, match="no second derivative"):
-        torch.autograd.grad(function(*leaves).sum(), leaves, create_graph=True)
+        to_alpha.sum().backward()
 
 
 @every_paste
@@ -246,32 +252,98 @@ def test_autograd_notices_a_paste_into_a_tensor_that_it_kept():
 
 
 class Pasting(torch.nn.Module):
-    def forward(self, image, crops, boxes):
-        return roi_ops.paste_crops(image + 1, crops, boxes) * 2
+    def __init__(self, paste, inplace=False):
+        super().__init__()
+        self.paste, self.inplace = paste, inplace
+
+    def forward(self, image, crops, boxes, alpha):
+        canvas = image + 1
+        result = self.paste(canvas, crops, boxes, alpha=alpha, inplace=self.inplace)
+        return (canvas if self.inplace else result) * 2
 
 
-def test_compile_and_fx_follow_the_boxes():
-    _, image, crops, _, _ = inputs_of("boxes")
-    for model in torch.compile(Pasting(), backend="aot_eager"), torch.fx.symbolic_trace(Pasting()):
-        for boxes in torch.tensor(BOXES), torch.tensor(BOXES) + 2:
-            assert_matches(
-                model(image, crops, boxes), reference.pasted(image + 1, crops, boxes) * 2
-            )
+def exported(model, example, **options):
+    count = {0: torch.export.Dim("count")}
+    program = torch.export.export(
+        model, example, dynamic_shapes=(None, count, count, count), **options
+    )
+    file = io.BytesIO()
+    # torch decomposes `copy_` into an op without a derivative.
+    torch.export.save(program if model.inplace else program.run_decompositions(), file)
+    file.seek(0)
+    return torch.export.load(file).module()
 
 
-def test_no_export_freezes_the_boxes():
-    from torch.fx.experimental.proxy_tensor import make_fx
+RECORDERS = {
+    "compile": lambda model, _: torch.compile(model, backend="aot_eager", fullgraph=True),
+    "dynamic": lambda model, _: torch.compile(
+        model, backend="aot_eager", fullgraph=True, dynamic=True
+    ),
+    "fx": lambda model, _: torch.fx.symbolic_trace(model),
+    "make_fx": lambda model, example: make_fx(model)(*example),
+    "pre_dispatch": lambda model, example: make_fx(model, pre_dispatch=True)(*example),
+    "export": partial(exported, strict=False),
+    "strict export": partial(exported, strict=True),
+    "trace": lambda model, example: torch.jit.trace(model, example),
+}
 
+
+@pytest.mark.parametrize(
+    ("case", "inplace"), [("boxes", False), ("volume", False), ("matrices", True)]
+)
+@pytest.mark.parametrize("way", RECORDERS)
+def test_a_recorded_paste_follows_its_boxes(case, inplace, way):
+    if way == "trace" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no tracer")
+    torch.compiler.reset()
+    paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
+    boxes = torch.tensor(boxes, dtype=torch.float64)
+    model = RECORDERS[way](Pasting(paste, inplace), (image, crops, boxes, alpha))
+    chosen = [1, 0, 1] if "export" in way else list(range(len(boxes)))
+    given, moved = (image, crops[chosen], alpha[chosen]), boxes[chosen] * 1.125
+    got = with_gradients(lambda i, c, a: model(i, c, moved, a), *given)
+    expected = with_gradients(lambda i, c, a: reference.pasted(i + 1, c, moved, a) * 2, *given)
+    for pair in zip(got, expected, strict=True):
+        assert_matches(*pair)
+    with pytest.raises(RuntimeError if way == "trace" else ValueError, match="alpha is from"):
+        model(image, crops, boxes, alpha * 255)
+
+
+@pytest.mark.slow
+def test_inductor_pastes_into_a_list_of_inputs():
     _, image, crops, boxes, _ = inputs_of("boxes")
-    example = image, crops, torch.tensor(boxes)
-    exports = [
-        lambda: torch.export.export(Pasting(), example, strict=False),
-        lambda: make_fx(Pasting())(*example),
+    images = [image.clone(), channels_last(image[None])[0, :, :9]]
+    tables, options = torch.tensor(boxes).split(3), {"clip": True, "fit": "center"}
+    expected = [
+        reference.pasted(each, own, table, **options)
+        for each, own, table in zip(images, crops.split(3), tables)
     ]
-    if hasattr(torch.jit, "trace"):
-        exports += lambda: torch.jit.trace(Pasting(), example), lambda: torch.jit.script(Pasting())
-    for export in exports:
-        with pytest.raises(NotImplementedError, match="paste_crops"):
-            export()
-    with pytest.raises(Exception, match="disable"):
-        torch.export.export(Pasting(), example, strict=True)
+    compiled = torch.compile(roi_ops.paste_crops, fullgraph=True)
+    compiled(images, crops, list(tables), inplace=True, **options)
+    for pair in zip(images, expected):
+        assert_matches(*pair)
+
+
+def test_what_cannot_hold_a_paste_names_it():
+    paste, image, crops, boxes, alpha = inputs_of("boxes")
+    example, frame = (image, crops, torch.tensor(boxes), alpha), image[0].numpy()
+    attempts = [lambda: make_fx(lambda crops: paste(frame, crops, boxes))(crops[:, :1])]
+    if hasattr(torch.jit, "script"):
+        attempts.append(lambda: torch.jit.script(paste))
+    if importlib.util.find_spec("onnxscript"):
+        attempts.append(lambda: torch.onnx.export(Pasting(paste), example, dynamo=True))
+    for attempt in attempts:
+        with pytest.raises(Exception, match=r"roi_ops: .*paste_crops"):
+            attempt()
+
+
+def test_a_meta_image_gives_one():
+    paste, image, crops, boxes, alpha = inputs_of("boxes", device="meta")
+    result = paste(image, crops, boxes, alpha=alpha)
+    assert result.is_meta and result.shape == image.shape
+
+
+def test_labels_take_no_mean_of_samples():
+    labels, matrix = torch.ones(1, 1, 2, 2, dtype=torch.int64), torch.eye(2, 3)
+    with pytest.raises(ValueError, match="sampling_ratio=1"):
+        roi_ops.paste_affine(labels[0], labels, matrix, interpolation="nearest", sampling_ratio=2)

@@ -1,15 +1,19 @@
 """The pastes' values and gradients: against the formulas, Pillow and OpenCV, and by round trips."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 
 import roi_ops
-from roi_ops._dispatch import pastes
+from benchmarks.launches import Launches, recording
+from roi_ops._dispatch import paste_ops, paste_tiles
 
 from .. import reference
 from ..helpers import assert_matches, channels_last
 from .test_photos import FILTERS, KINDS, photo
+from .test_portable import WRITE_BACK_ON_MPS
 
 # Overlapping; growing and shrinking; past two borders; around the image; within a pixel; outside.
 BOXES = [
@@ -59,6 +63,10 @@ def with_gradients(function, *tensors):
         ),
         *(("volume", {"interpolation": kind}) for kind in ("bilinear", "nearest", "area")),
         *(("matrices", {"interpolation": kind}) for kind in KINDS),
+        *(("matrices", {"interpolation": kind, "sampling_ratio": 3}) for kind in KINDS),
+        ("boxes", {"clip": True}),
+        ("boxes", {"fit": "corner", "interpolation": "nearest"}),
+        ("boxes", {"clip": True, "fit": "center"}),
     ],
     ids=str,
 )
@@ -82,7 +90,7 @@ def test_values_and_gradients_follow_the_formula(backend, case, options):
 @pytest.mark.parametrize("channels", [1, 3, 9])
 @pytest.mark.no_map_gradient
 def test_small_tiles_in_any_layout_give_the_same_picture(backend, case, channels, monkeypatch):
-    monkeypatch.setattr(pastes, "_SMALL_TILE", 60 * channels)
+    monkeypatch.setattr(paste_tiles, "_SMALL_TILE", 60 * channels)
     paste, image, crops, boxes, alpha = inputs_of(case, channels=channels, device=backend.device)
     for canvas, own in (image, alpha), (channels_last(image[None])[0], None), (image, None):
         result = paste(canvas, crops, boxes, alpha=own)
@@ -198,3 +206,129 @@ def test_a_huge_box_shows_one_point_of_its_crop(backend, kind):
             assert_matches(
                 roi_ops.paste_affine(image, crop, [matrix], interpolation=kind), image + 5
             )
+
+
+@pytest.mark.parametrize("fit", ["center", "corner"])
+@pytest.mark.no_map_gradient
+def test_a_paste_undoes_clip_and_fit(backend, fit):
+    """The pictures have the sizes of the clipped boxes, so nothing is resampled."""
+    frames = [
+        torch.rand(3, 30, 40, device=backend.device),
+        torch.rand(3, 20, 9, device=backend.device),
+    ]
+    boxes, options = [[[24, -8, 50, 5]], [[2, 4, 70, 90]]], {"clip": True, "fit": fit}
+    crops = roi_ops.resized_crop(frames, boxes, 16, fill=torch.nan, **options)
+    first, second = roi_ops.paste_crops([0 * each for each in frames], crops, boxes, **options)
+    assert torch.equal(first[:, :5, 24:], frames[0][:, :5, 24:])
+    assert torch.equal(second[:, 4:, 2:], frames[1][:, 4:, 2:])
+    assert first.count_nonzero() == 3 * 5 * 16 and second.count_nonzero() == 3 * 16 * 7
+
+
+@pytest.mark.no_map_gradient
+def test_a_sampling_ratio_averages_a_crop_that_shrinks(backend):
+    crop, image = torch.rand(1, 1, 40, 40), torch.zeros(1, 8, 8, device=backend.device)
+    result = roi_ops.paste_affine(image, crop, [[5, 0, 2], [0, 5, 2]], sampling_ratio=5)
+    assert_matches(result, torch.nn.functional.avg_pool2d(crop[0], 5))
+
+
+@every_paste
+@pytest.mark.no_map_gradient
+def test_any_dtype_into_any_other(backend, case):
+    paste, image, crops, boxes, alpha = inputs_of(case)
+    halves = torch.float16, torch.bfloat16
+    integers = torch.int8, torch.uint8, torch.int16, torch.uint16, torch.int32, torch.uint32
+    dtypes = [*halves, torch.float32, torch.float64, *integers, torch.int64]
+    image, crops, boxes, alpha = image // 4, crops[:1] // 4, boxes[:1], alpha[:1] > 0.3
+    for own in None, alpha:
+        expected = reference.pasted(image, crops, boxes, own, "nearest")
+        for turn, (of_image, of_crops) in enumerate(itertools.product(dtypes, repeat=2)):
+            given = image.to(of_image).to(backend.device), crops.to(of_crops), boxes
+            of_alpha = own if own is None else own.to(dtypes[turn % 7])
+            result = paste(*given, alpha=of_alpha, interpolation="nearest")
+            assert result.dtype == of_image and torch.equal(result.cpu().double(), expected)
+        mask = paste((image > 30).to(backend.device), crops > 30, boxes, alpha=own)
+        expected = reference.pasted(image > 30, crops > 30, boxes, own)
+        is_clear = (expected - 0.5).abs() > 1e-4
+        assert torch.equal(mask.cpu()[is_clear], (expected > 0.5)[is_clear])
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.uint32], ids=str)
+@pytest.mark.no_map_gradient
+def test_whole_pixels_keep_every_digit_under_any_filter(backend, dtype):
+    values = torch.randint(2**30, 2**31, (1, 2, 5, 6))
+    image, crops = torch.zeros(2, 5, 6, dtype=dtype).to(backend.device), values.to(dtype)
+    for kind, alpha in itertools.product(KINDS, [None, torch.ones(5, 6)]):
+        for paste, place in (
+            (roi_ops.paste_crops, [0, 0, 6, 5]),
+            (roi_ops.paste_affine, torch.eye(2, 3)),
+        ):
+            result = paste(image, crops, place, alpha=alpha, interpolation=kind)
+            assert torch.equal(result.cpu().long(), values[0])
+
+
+@pytest.mark.no_map_gradient
+def test_many_boxes_on_a_long_list_keep_their_order(backend):
+    images = [torch.rand(1, 5 + number % 7, 30 + number) for number in range(18)]
+    corners, owners = torch.rand(300, 2) * torch.tensor([40, 6]), torch.arange(300) % 3 * 17 // 2
+    boxes = torch.cat([corners - 2, corners + 5], 1)
+    crops, alpha = torch.rand(300, 1, 3, 3), torch.rand(3, 3)
+    table = torch.cat([owners[:, None], boxes], 1)
+    results = roi_ops.paste_crops(
+        [each.to(backend.device) for each in images], crops, table, alpha=alpha
+    )
+    for number, (image, result) in enumerate(zip(images, results, strict=True)):
+        own = owners == number
+        assert_matches(result, reference.pasted(image, crops[own], boxes[own], alpha))
+
+
+@pytest.mark.no_map_gradient
+def test_a_crop_that_shrinks_to_a_pixel_is_whole_there(backend):
+    image, crop = (
+        torch.full((1, 1, 2), torch.nan, device=backend.device),
+        torch.rand(1, 1, 600, 700),
+    )
+    result = roi_ops.paste_crops(
+        image, crop, [0, 0, 1, 1], alpha=torch.ones(600, 700), interpolation="area"
+    )
+    assert_matches(result[0, 0, 0], crop.double().mean())
+
+
+@every_paste
+@pytest.mark.backends("cuda-on-host")
+@pytest.mark.python_side
+def test_the_blocks_do_not_grow_with_the_crops(backend, case):
+    paste, image, crops, boxes, _ = inputs_of(case)
+
+    def blocks_for(copies):
+        before = torch.ops._roi_ops_cuda_on_host.jobs_launched()
+        paste(image, crops.tile(copies, *[1] * image.ndim), boxes * copies)
+        return torch.ops._roi_ops_cuda_on_host.jobs_launched() - before
+
+    assert blocks_for(1) == blocks_for(40) > 0
+
+
+@every_paste
+@pytest.mark.backends("portable")
+def test_the_portable_form_only_copies_into_parts_of_a_tensor(backend, case, monkeypatch):
+    launches = Launches()
+    for name in "paste_in_tiles", "take_back_in_tiles":
+        monkeypatch.setattr(paste_ops, name, recording(launches)(getattr(paste_ops, name)))
+    paste, image, crops, boxes, alpha = inputs_of(case)
+    with_gradients(lambda i, c, a: paste(i, c, boxes, alpha=a), image, crops, alpha.float())
+    paste(image.byte(), crops.byte(), boxes, alpha=alpha.float())
+    assert "copy_" in launches.writes_to_parts and launches.writes_to_parts <= WRITE_BACK_ON_MPS
+
+
+@every_paste
+@pytest.mark.backends("cuda")
+@pytest.mark.no_map_gradient
+def test_a_graph_replays_a_paste_with_other_boxes(backend, case):
+    """A capture fails if anything waits for the GPU."""
+    paste, image, crops, boxes, alpha = inputs_of(case, device=backend.device)
+    boxes, graph = torch.tensor(boxes, device=backend.device), torch.cuda.CUDAGraph()
+    paste(image, crops, boxes, alpha=alpha)
+    with torch.cuda.graph(graph):
+        result = paste(image, crops, boxes, alpha=alpha)
+    boxes.copy_(boxes.flip(0))
+    graph.replay()
+    assert_matches(result, reference.pasted(*(e.cpu() for e in (image, crops, boxes, alpha))))

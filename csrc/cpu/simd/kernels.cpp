@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with ROI_ISA set to its name.
 #include "cpu/simd/maximum.h"
+#include "cpu/simd/paste.h"
 #include "cpu/simd/spread.h"
 #include "cpu/simd/sum.h"
 #include "cpu/simd/transfer.h"
@@ -54,6 +55,8 @@ constexpr InstructionSet kKernels = {
      add_line<double>,
      scale<double>,
      locate<double>},
-    kByteKernels};
+    kByteKernels,
+    add_layers<float>,
+    add_layers<uint8_t>};
 
 }  // namespace roi_ops::cpu::ROI_ISA

@@ -149,6 +149,13 @@ void store_line(const P* line, const Strip& strip) {
   T* to = static_cast<T*>(strip.data);
   if (strip.pixel_stride == 1 && strip.pixels >= kLanes) {
     for_each_vector(strip.pixels, [&](int64_t p) { Vec<P>::load(line + p).store(to + p); });
+  } else if (sizeof(T) == 1 && strip.pixels >= kLanes) {  // which are slow to round one by one
+    const int64_t stride = strip.pixel_stride;
+    for_each_vector(strip.pixels, [&](int64_t p) {
+      T rounded[kLanes];
+      Vec<P>::load(line + p).store(rounded);
+      for (int i = 0; i < kLanes; ++i) to[(p + i) * stride] = rounded[i];
+    });
   } else {
     for (int64_t p = 0; p < strip.pixels; ++p) narrow(line[p], to[p * strip.pixel_stride]);
   }

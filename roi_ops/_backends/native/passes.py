@@ -40,7 +40,7 @@ def _packed(options: Options, linear: bool) -> Tensor:
     return pack(options._asdict() | cells)
 
 
-class _NativeBackend(ABC):
+class NativeBackend(ABC):
     _last_error: str  # the op that has its library's messages
 
     def __init__(self, namespace: str = "_roi_ops_native") -> None:
@@ -52,6 +52,10 @@ class _NativeBackend(ABC):
     def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
         """Calls a pass with the common arguments and its own, and raises what its status says."""
 
+    @abstractmethod
+    def paste(self, call: Call, crops: Tensor, alpha: Tensor | None) -> None:
+        """Into the images in `call.operands`."""
+
     def _exception(self, status: int) -> Exception:
         return exception_for(status, getattr(self._ops, self._last_error))
 
@@ -62,7 +66,7 @@ class _NativeBackend(ABC):
         self._run(self._ops.box_gradient.default, call, maps, crops, into)
 
 
-class CpuBackend(_NativeBackend):
+class CpuBackend(NativeBackend):
     _last_error = "last_error"
 
     def _run(self, op: Any, call: Call, maps: Sequence[Tensor], crops: Tensor, *own: Any) -> None:
@@ -78,6 +82,9 @@ class CpuBackend(_NativeBackend):
     ) -> None:
         self._run(self._ops.spread.default, call, into, crops, winners)
 
+    def paste(self, call: Call, crops: Tensor, alpha: Tensor | None) -> None:
+        self._run(self._ops.paste.default, call, call.operands, crops, alpha)
+
     def _of_boxes(self, op: Any, boxes: Tensor, result: Tensor, *options: Any) -> Tensor:
         if (status := op.default(boxes, result, *options)) != DONE:
             raise self._exception(status)
@@ -92,7 +99,7 @@ class CpuBackend(_NativeBackend):
         return self._of_boxes(self._ops.affine_from_boxes, boxes, matrices, *size, margin)
 
 
-class CudaBackend(_NativeBackend):
+class CudaBackend(NativeBackend):
     _last_error = "last_cuda_error"
 
     def __init__(self, namespace: str = "_roi_ops_native", usual_workspace: int = 2**20) -> None:
@@ -116,3 +123,8 @@ class CudaBackend(_NativeBackend):
             return
         with zeroed_sums(into) as sums:
             self._run(self._ops.spread_atomically.default, call, sums, crops, winners)
+
+    def paste(self, call: Call, crops: Tensor, alpha: Tensor | None) -> None:
+        options = _packed(call.options, linear=False)
+        if (status := self._ops.paste(call.operands, crops, *call.boxes, options, alpha)) != DONE:
+            raise self._exception(status)
