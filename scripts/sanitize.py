@@ -27,6 +27,7 @@ BRIEFLY = [
     "tests/backends/native/test_native_ops.py",
     "tests/backends/native/test_fixed_point.py",
     "tests/backends/test_copies.py",
+    "tests/backends/test_pastes.py",
     "tests/api/test_masks.py",
 ]
 

@@ -5,13 +5,12 @@ They resample each crop with the forward op, a tile of the image at a time.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._arguments import checks
 from .._arguments.images import native_copy
 from .._arguments.pastes import Canvas, check_alpha_range
 from .._core.call import Boxes, Call, Pass
@@ -34,6 +33,13 @@ class Paste(NamedTuple):
     alpha: Tensor | None  # [K or 1, *sides]
     boxes: Boxes
     options: Options
+
+    def sources(self) -> list[Tensor]:
+        return [self.crops] if self.alpha is None else [self.crops, self.alpha]
+
+    def with_each_source(self, change: Callable[[Tensor], Tensor]) -> "Paste":
+        alpha = None if self.alpha is None else change(self.alpha)
+        return Paste(change(self.crops), alpha, self.boxes, self.options)
 
 
 class _Place(NamedTuple):
@@ -105,18 +111,9 @@ class _Patches:
         rows = [Boxes(row[None], first_image) for row in table.to(crops.device)]
         self.places = list(zip(places, rows))
 
-    def _call(self, operand: Tensor, place: _Place, row: Boxes) -> Call:
+    def _call(self, operand: Tensor, place: _Place, row: Boxes, back: Pass | None = None) -> Call:
         size = tuple([each.stop - each.start for each in place.window[2:]])
-        options = self.options.but(size=size, **checks.result(operand.dtype))
-        back = Pass(
-            map_shapes=[(1, operand.shape[1], *self.crops[place.picture].shape[2:])],
-            maps_channels_last=[False],
-        )
-        return Call([operand], row, options, back)
-
-    def _resampled(self, source: Tensor, place: _Place, row: Boxes) -> Tensor:
-        call = self._call(source, place, row)
-        return crops_of(Call(call.operands, row, call.options))
+        return Call([operand], row, self.options.but(size=size, dtype=operand.dtype), back)
 
     def _colours(self, picture: Index) -> Tensor:
         """Kept for the further tiles of a crop."""
@@ -128,16 +125,16 @@ class _Patches:
         return self._last_colours[1]
 
     def over(self, place: _Place, row: Boxes) -> Tensor:
-        return self._resampled(self._colours(place.picture), place, row)
+        return crops_of(self._call(self._colours(place.picture), place, row))
 
     def share(self, place: _Place, row: Boxes) -> Tensor | None:
-        return (
-            None if self.alpha is None else self._resampled(self.alpha[place.picture], place, row)
-        )
+        if self.alpha is None:
+            return None
+        return crops_of(self._call(self.alpha[place.picture], place, row))
 
     def spread_into(self, sums: Tensor, of_tile: Tensor, place: _Place, row: Boxes) -> None:
-        (of_picture,) = spread(self._call(of_tile.to(self.real), place, row))
-        _write(sums, place.picture, of_picture.add_(sums[place.picture]))
+        back = Pass(map_shapes=[sums[place.picture].shape], maps_channels_last=[False])
+        sums[place.picture] += spread(self._call(of_tile.to(self.real), place, row, back))[0]
 
 
 def paste_in_tiles(canvases: Sequence[Canvas], given: Paste) -> None:
@@ -145,11 +142,8 @@ def paste_in_tiles(canvases: Sequence[Canvas], given: Paste) -> None:
         check_alpha_range(given.alpha)
     patches = _Patches(canvases, given, _SMALL_TILE if given.crops.is_cpu else _LARGE_TILE)
     for place, row in patches.places:
-        canvas, over, share = (
-            canvases[place.canvas],
-            patches.over(place, row),
-            patches.share(place, row),
-        )
+        canvas = canvases[place.canvas]
+        over, share = patches.over(place, row), patches.share(place, row)
         if share is not None:
             over = blending.blended(_read(canvas, place.window), over, share)
         _write(canvas, place.window, as_result(over, patches.dtype))
@@ -163,7 +157,7 @@ def _slopes_to_shares(images: Sequence[Tensor], patches: _Patches) -> Iterator[T
         assert share is not None
         under = canvases[place.canvas][place.window]
         yield blending.slope_to_share(under.to(share.dtype), over, share)
-        _write(canvases[place.canvas], place.window, blending.blended(under, over, share))
+        under.copy_(blending.blended(under, over, share))
 
 
 def take_back_in_tiles(
@@ -180,13 +174,12 @@ def take_back_in_tiles(
     to_shares = torch.zeros_like(to_crops[:, :1])
     to_crops.zero_()
     for place, row in reversed(patches.places):
-        gradient, share = gradients[place.canvas], patches.share(place, row)
-        arriving = gradient[place.window]
+        arriving, share = gradients[place.canvas][place.window], patches.share(place, row)
         if slopes:
             patches.spread_into(to_shares, (arriving * slopes.pop()).sum(1, True), place, row)
         to_over, to_under = blending.gradients_of_blend(arriving, share)
         patches.spread_into(to_crops, to_over, place, row)
-        _write(gradient, place.window, to_under)
+        arriving.copy_(to_under)
     if patches.alpha is None:
         return
     if to_alpha is not None:

@@ -21,16 +21,26 @@ from .paste_ops import paste_op, write_into
 from .paste_tiles import Paste, paste_in_tiles
 
 
-def _by_the_op(
-    image: Any, images: Images, sources: Sequence[Tensor], call: Call, *, inplace: bool
-) -> Any:
-    entries, before = pastes.entries_of(image), images.parts
+def _checked(images: Images, crops: Any, boxes: Any, alpha: Any, options: Options) -> Paste:
+    found = checked_photos(images, boxes, options).boxes
+    if found.coordinates.requires_grad:
+        found = Boxes(found.coordinates.detach(), found.indices)
+    if len(images.parts) > 1:
+        options = options.but(is_image_list=True)
+    crops = pastes.checked_crops(crops, images.parts[0], found.coordinates.shape[0], options)
+    return Paste(
+        crops, None if alpha is None else pastes.checked_alpha(alpha, crops), found, options
+    )
+
+
+def _by_the_op(image: Any, before: Sequence[Tensor], given: Paste, *, inplace: bool) -> Any:
+    entries, sources = pastes.entries_of(image), given.sources()
     if inplace:  # the backward pass may read what this overwrites
         sources = [pastes.apart_from(entries, each) for each in sources]
         # A recorded program may later be given an alpha that needs a gradient.
         if any([each.requires_grad or not is_plain([each]) for each in sources[1:]]):
             before = [each.clone() for each in before]
-    results = paste_op(Call([*before, *sources], call.boxes, call.options))
+    results = paste_op(Call([*before, *sources], given.boxes, given.options))
     results = [after[(0,) * (after.ndim - each.ndim)] for each, after in zip(entries, results)]
     if not inplace:
         return pastes.of_the_same_kind(image, results)
@@ -47,36 +57,30 @@ def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, optio
             image, crops, boxes, alpha=alpha, inplace=inplace, options=options
         )
     dims, inplace = len(options.size), checks.flag("inplace", inplace)
-    entries, images = pastes.entries_of(image), pastes.described(image, dims)
-    first, found = images.parts[0], checked_photos(images, boxes, options).boxes
-    if found.coordinates.requires_grad:
-        found = Boxes(found.coordinates.detach(), found.indices)
-    if len(entries) > 1:
-        options = options.but(is_image_list=True)
-    crops = pastes.checked_crops(crops, first, found.coordinates.shape[0], options)
-    sources = [crops] if alpha is None else [crops, pastes.checked_alpha(alpha, crops)]
-    if not (first.is_floating_point() and any([isinstance(each, Tensor) for each in entries])):
-        sources = [each.detach() for each in sources]
-    tensors = [*images.parts, *sources]
-    is_unwatched = is_plain([*tensors, found.coordinates, found.indices])
+    images = pastes.described(image, dims)
+    given = _checked(images, crops, boxes, alpha, options)
+    entries = pastes.entries_of(image)
+    if not (images.dtype.is_floating_point and any([isinstance(e, Tensor) for e in entries])):
+        given = given.with_each_source(lambda each: each.detach())
+    tensors = [*images.parts, *given.sources()]
+    is_unwatched = is_plain([*tensors, *given.boxes])
     is_recorded = torch.is_grad_enabled() and any([each.requires_grad for each in tensors])
 
     if inplace and is_unwatched:
         pastes.check_writable(image, images)
     if (is_recorded or not is_unwatched) and are_tensors(image) and not is_transforming():
-        return _by_the_op(image, images, sources, Call((), found, options), inplace=inplace)
+        return _by_the_op(image, images.parts, given, inplace=inplace)
     if not is_unwatched and is_making_a_program():
         raise NotImplementedError(
             f"roi_ops: a trace or an export cannot follow {options.name} into a numpy array, or "
             "under torch.func; pass tensors, and call it outside the transform"
         )
     if inplace:
-        sources = [pastes.apart_from(entries, each) for each in sources]
+        given = given.with_each_source(lambda each: pastes.apart_from(entries, each))
     else:
-        image = pastes.copy_of(image, batched_like=() if is_unwatched else sources)
+        image = pastes.copy_of(image, batched_like=() if is_unwatched else given.sources())
         images = pastes.described(image, dims)
     canvases = pastes.canvases_of(image, images, dims)
-    given = Paste(sources[0], sources[1] if len(sources) > 1 else None, found, options)
     if is_unwatched and not is_recorded and are_tensors(canvases):
         write_into(canvases, given)
     else:

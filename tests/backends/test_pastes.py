@@ -332,3 +332,43 @@ def test_a_graph_replays_a_paste_with_other_boxes(backend, case):
     boxes.copy_(boxes.flip(0))
     graph.replay()
     assert_matches(result, reference.pasted(*(e.cpu() for e in (image, crops, boxes, alpha))))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
+@pytest.mark.no_map_gradient
+def test_wide_warps_in_any_layout_follow_the_formula(backend, kind, dtype):
+    """Rows of several blocks, which begin before the crop and end beyond it."""
+    matrix = [[[0.212, 0.312, -5.1175], [-0.088, 0.692, 7.2345]]]  # no sample lies on a tie
+    for channels, layout in (3, channels_last), (5, torch.clone), (1, torch.clone):
+        image = layout(torch.randint(256, (1, channels, 14, 150)).to(dtype))[0]
+        crops, alpha = (
+            layout(torch.randint(256, (1, channels, 12, 25)).to(dtype)),
+            torch.rand(25, 12).T,
+        )
+        for own, ratio in (None, 1), (alpha, 1), (alpha, 2):
+            options = {"interpolation": kind, "sampling_ratio": ratio}
+            result = roi_ops.paste_affine(
+                image.to(backend.device), crops, matrix, alpha=own, **options
+            )
+            expected = reference.pasted(image, crops, matrix, own, **options)
+            if dtype == torch.uint8:
+                assert (result.cpu() - expected.clamp(0, 255)).abs().max() < 0.51
+            else:
+                assert_matches(result, expected)
+
+
+@every_paste
+@pytest.mark.no_map_gradient
+def test_wild_boxes_write_only_values_between_the_two(backend, case):
+    paste, image, crops, boxes, alpha = inputs_of(case, device=backend.device)
+    extremes = torch.tensor([0, 1e-30, 1e-4, 0.5, 1, 3, 7, 1e4, 1e9, 3e38])
+    shape = torch.tensor(boxes).shape
+    for turn in range(30):
+        wild = extremes[torch.randint(10, shape)] * (torch.randint(3, shape).clamp(max=1) * 2 - 1)
+        around = torch.full([side + 2 for side in image.shape], 7.0, device=backend.device)
+        canvas = around[(slice(1, -1),) * image.ndim].fill_(1)
+        options = {"interpolation": KINDS[turn % 3], "alpha": alpha if turn % 2 else None}
+        paste(canvas, crops * 0 + 2, wild, inplace=True, **options)
+        assert 1 - 1e-5 <= canvas.min() and canvas.max() <= 2 + 1e-5, wild
+        assert (around == 7).sum() == around.numel() - canvas.numel()

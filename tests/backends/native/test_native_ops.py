@@ -90,6 +90,7 @@ PASSES = {
         {"result": torch.ones(3, 4)},
         [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
     ),
+    "paste": ({"alpha": None}, []),
     "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),
     "spread_atomically": (
         {"winners": None, "workspace": WORKSPACE},
@@ -145,6 +146,18 @@ def assert_faults_are_refused(name, namespace, last_error):
 def test_malformed_calls_are_refused(cpu_kernels, name):
     assert_faults_are_refused(name, "_roi_ops_native", "last_error")
     assert call(name, {"indices": torch.tensor([1, 2, 7])}) == 1
+
+
+def test_malformed_pastes_are_refused(cpu_kernels):
+    upright = {"convention": Convention.UNCROPPED}
+    warp = {"convention": Convention.AFFINE, "boxes": torch.ones(3, 6).double()}
+    assert call("paste", upright) == call("paste", warp) == status.DONE
+    assert call("paste", upright | {"indices": torch.tensor([1, 2, 7])}) == 1
+    of_alpha = [{"alpha": torch.ones(shape)} for shape in [(2, 2, 2), (3, 2, 3), (3, 1, 2, 2)]]
+    shared = [FAULTS[each] for each in ("map of other channels", "too few crops", "empty map")]
+    faults = [upright | each for each in (*of_alpha, *shared)]
+    for changes in {}, warp | {"sampling_ratio": 0}, warp | {"fit": 1}, *faults:
+        assert call("paste", changes) < status.DONE, changes
 
 
 @pytest.mark.toolchain
