@@ -370,5 +370,5 @@ def test_wild_boxes_write_only_values_between_the_two(backend, case):
         canvas = around[(slice(1, -1),) * image.ndim].fill_(1)
         options = {"interpolation": KINDS[turn % 3], "alpha": alpha if turn % 2 else None}
         paste(canvas, crops * 0 + 2, wild, inplace=True, **options)
-        assert 1 - 1e-5 <= canvas.min() and canvas.max() <= 2 + 1e-5, wild
+        assert canvas.min() >= 1 - 1e-5 and canvas.max() <= 2 + 1e-5, wild
         assert (around == 7).sum() == around.numel() - canvas.numel()
