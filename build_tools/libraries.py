@@ -113,7 +113,7 @@ def add_cuda_library(build: Build, torch: Torch, nvcc: Nvcc) -> Path:
         ]
     cards = architecture_flags(nvcc, os.environ.get("TORCH_CUDA_ARCH_LIST"))
     flags = ["-std=c++17", "-O3", "-fmad=false", f"-Xcompiler={host_flags}", f"-I{CSRC}", *cards]
-    flags += ["-Wno-deprecated-gpu-targets"]
+    flags += ["-Wno-deprecated-gpu-targets", "-Xfatbin=-compress-all"]
     objects = []
     for source in [*sorted((CSRC / "cuda").glob("*.cu")), CSRC / "torch/cuda_ops.cpp"]:
         output = build.folder / f"cuda_{source.stem}.o"

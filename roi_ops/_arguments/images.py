@@ -60,7 +60,7 @@ def _looks_like_a_picture(channels: int, height: int, width: int) -> bool:
     """A test of a dynamic size makes torch.compile guard on it, but would restrict an export."""
     if is_exporting() and torch.SymInt in map(type, (channels, height, width)):
         return False
-    return bool(1 <= channels <= _MOST_CHANNELS and height >= _LEAST_SIDE and width >= _LEAST_SIDE)
+    return 1 <= channels <= _MOST_CHANNELS and height >= _LEAST_SIDE and width >= _LEAST_SIDE
 
 
 def _looks_like_a_stack(count: int, height: int, width: int) -> bool:

@@ -74,7 +74,7 @@ def described(image: Any, dims: int) -> Images:
     """Checks the images. Where reading one would copy it, a single zero stands for its pixels."""
     entries = entries_of(image)
     for number, each in enumerate(entries):
-        if hasattr(each, "getbands"):
+        if not isinstance(each, Tensor) and hasattr(each, "getbands"):
             raise TypeError(
                 "image is a PIL image, expected a tensor or an array; call np.array on it"
             )
@@ -143,7 +143,7 @@ def checked_crops(given: Any, image: Tensor, box_count: int, options: Options) -
 
 def checked_alpha(given: Any, crops: Tensor) -> Tensor:
     """[K or 1, *sides]. Its values are checked later, when a compiled program has them too."""
-    alpha, (count, _, *sides) = as_tensor("alpha", given), crops.shape
+    alpha, count, sides = as_tensor("alpha", given), crops.shape[0], list(crops.shape[2:])
     if list(alpha.shape) == sides:
         alpha = alpha[None]
     elif list(alpha.shape) == [count, 1, *sides]:

@@ -66,8 +66,10 @@ def is_plain(tensors: Iterable[Tensor | None]) -> bool:
 
 
 def is_transforming() -> bool:
-    """Whether torch.func or forward-mode autograd is at work."""
-    return _CAN_TELL and (_transforms() or forward_ad._current_level >= 0)
+    """Whether torch.func or forward-mode autograd is at work, outside a compiled function."""
+    if is_dynamo_compiling() or not _CAN_TELL:
+        return False
+    return _transforms() or forward_ad._current_level >= 0
 
 
 def has_values(tensor: Tensor) -> bool:

@@ -50,9 +50,7 @@ def _by_the_op(image: Any, before: Sequence[Tensor], given: Paste, *, inplace: b
 
 
 def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, options: Options) -> Any:
-    if is_dynamo_compiling() and (
-        is_transforming() or not (are_tensors(image) and are_tensors(crops))
-    ):
+    if is_dynamo_compiling() and not (are_tensors(image) and are_tensors(crops)):
         return torch.compiler.disable(paste)(
             image, crops, boxes, alpha=alpha, inplace=inplace, options=options
         )

@@ -295,6 +295,8 @@ RECORDERS = {
 def test_a_recorded_paste_follows_its_boxes(case, inplace, way):
     if way == "trace" and not hasattr(torch.jit, "trace"):
         pytest.skip("this torch has no tracer")
+    if torch.__version__ < "2.10" and (way == "strict export" or (way == "export" and inplace)):
+        pytest.skip("its strict export fixes the count, and its `copy_` has no derivative")
     torch.compiler.reset()
     paste, image, crops, boxes, alpha = inputs_of(case, torch.float64)
     boxes = torch.tensor(boxes, dtype=torch.float64)
@@ -307,6 +309,18 @@ def test_a_recorded_paste_follows_its_boxes(case, inplace, way):
         assert_matches(*pair)
     with pytest.raises(RuntimeError if way == "trace" else ValueError, match="alpha is from"):
         model(image, crops, boxes, alpha * 255)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot list torch.func's tensors")
+def test_torch_func_within_a_compiled_function():
+    paste, image, crops, boxes, alpha = inputs_of("boxes", torch.float64)
+    both = torch.stack([crops, crops.flip(-1)])
+
+    def gradient_of(function):
+        return torch.func.grad(lambda c: function(image, c, boxes, alpha=alpha).square().sum())
+
+    got = torch.compile(torch.vmap(gradient_of(paste)), backend="aot_eager")(both)
+    assert_matches(got, torch.stack([gradient_of(reference.pasted)(each) for each in both]))
 
 
 @pytest.mark.slow
