@@ -14,11 +14,16 @@ import torch
 import roi_align
 import roi_ops
 from roi_ops.compat import faster_rcnn, maskrcnn_benchmark
+from scripts.absolute_links import with_absolute_links
 
 from .helpers import import_onnxruntime, import_torchvision
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+    ROOT / "benchmarks/results.md",
+]
 BLOCKS = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     for page in PAGES
@@ -54,6 +59,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles
             ]
+
+
+def test_the_readme_for_pypi_has_no_relative_link():
+    text = with_absolute_links((ROOT / "README.md").read_text("utf-8"), "OWNER/NAME", "REF")
+    assert not re.search(r"\]\((?!https:)", text)
+    assert "](https://github.com/OWNER/NAME/blob/REF/docs/migration.md#detectron2)" in text
+    assert "](https://raw.githubusercontent.com/OWNER/NAME/REF/docs/images/speed.png)" in text
 
 
 @pytest.mark.parametrize("name", roi_ops.__all__)

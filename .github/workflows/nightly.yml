@@ -13,8 +13,8 @@ jobs:
     name: Built with the oldest torch, run under the nightly
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - run: pip install torch==2.10.0 torchvision && pip install ".[test]"

@@ -19,8 +19,8 @@ jobs:
           - { python: "3.13", torch: "torch" }
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.stack.python }}
       - run: pip install "${{ matrix.stack.torch }}" torchvision
@@ -42,8 +42,8 @@ jobs:
           - { os: windows-latest, compiler: cl }
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - run: pip install "${{ matrix.torch }}" pytest
@@ -57,8 +57,8 @@ jobs:
   lint:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - run: pip install ".[lint]" ninja
@@ -72,7 +72,7 @@ jobs:
     container: nvidia/cuda:13.0.0-devel-ubuntu24.04
     steps:
       - run: apt-get update && apt-get install -y git python3-dev python3-venv
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: python3 -m venv /tmp/env && echo /tmp/env/bin >> "$GITHUB_PATH"
       - run: pip install torch pytest && pip install .
         env:
