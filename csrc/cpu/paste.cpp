@@ -16,12 +16,11 @@ void paste(const Problem& given, const InstructionSet& kernels, Threads threads,
            const Array& alpha) {
   const Boxes boxes(given);
   const Problem& problem = boxes.problem;
-  const auto place = sums_in_double(problem) ? place_paste<double> : place_paste<float>;
   for (int64_t number = 0; number < problem.crops.count && problem.crops.channels; ++number) {
     const auto [state, level, image] = boxes.places[number];
     if (state != BoxState::Live) continue;
     PastedBox box;
-    place(problem, number, image, problem.levels[level], box);
+    place_paste<double>(problem, number, image, problem.levels[level], box);
     if (std::any_of(box.covered, box.covered + 3, [](Span each) { return each.empty(); })) continue;
     (pastes_in_double(problem)
          ? paste_one<double>

@@ -172,12 +172,12 @@ struct MaximumKernel {
 
 void forward_maxima(const Problem& problem, Queue queue) {
   if (!has(problem, kWholePixels)) {
-    return with_map_type<float, Half>(problem, [&](auto element) {
+    return with_map_type<float>(problem, [&](auto element) {
       launch_tiles<MaximumKernel<decltype(element)>>(problem, queue, {kLanes});
     });
   }
   if (winners_are_numbers(problem)) {
-    return with_map_type<float, Half, BFloat16>(problem, [&](auto element) {
+    return with_map_type<float, Half>(problem, [&](auto element) {
       launch_tiles<PoolKernel<decltype(element), /*kKeepsNumbers=*/true>>(problem, queue, {kLanes});
     });
   }

@@ -170,7 +170,7 @@ void forward_photos(const Problem& problem, Queue queue) {
   if (has_corners && (try_launch<CornerKernel, 1, float, uint8_t>(problem, queue) ||
                       try_launch<CornerKernel, 3, float, uint8_t>(problem, queue)))
     return;
-  if (try_launch<PhotoKernel, 1, float, Half, uint8_t, Bool, int16_t, uint16_t>(problem, queue) ||
+  if (try_launch<PhotoKernel, 1, float, uint8_t, Bool, int16_t, uint16_t>(problem, queue) ||
       try_launch<PhotoKernel, 3, float, uint8_t>(problem, queue))
     return;
   launch_for_any_channels<PhotoKernel, float, Half, uint8_t>(problem, queue);

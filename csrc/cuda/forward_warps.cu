@@ -193,7 +193,7 @@ struct WarpKernel {
 }  // namespace
 
 void forward_warps(const Problem& problem, Queue queue) {
-  if (try_launch<WarpKernel, 1, float, uint8_t>(problem, queue) ||
+  if (try_launch<WarpKernel, 1, uint8_t>(problem, queue) ||
       try_launch<WarpKernel, 3, uint8_t>(problem, queue))
     return;
   launch_for_any_channels<WarpKernel, float, uint8_t>(problem, queue);

@@ -95,6 +95,7 @@ ROI_DEVICE void atomic_add(P* to, P amount) {
 // To 16 aligned bytes.
 ROI_DEVICE void atomic_add_4(float* to, float a, float b, float c, float d) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+  __builtin_assume(__isGlobal(to));
   atomicAdd(reinterpret_cast<float4*>(to), make_float4(a, b, c, d));
 #else
   atomic_add(to, a), atomic_add(to + 1, b), atomic_add(to + 2, c), atomic_add(to + 3, d);

@@ -15,7 +15,9 @@ struct PasteKernel {
   struct Shared {
     Hits<kBlock.threads> hits;
     PastedBox boxes[kBlock.threads];  // of one round
+    // Of the box in hand: its axes, and the pixels of the window's slice, rows and columns.
     Axis<P> axes[3];
+    Span pixels[1 + kRows + kPasteColumns];
   };
 
   Array alpha;
@@ -29,14 +31,11 @@ struct PasteKernel {
     const int level = problem.is_image_list ? static_cast<int>(job) : 0;
     const int64_t image = problem.is_image_list ? 0 : job;
     const Level& own = problem.levels.first[level];
-    const int y = top + thread_index() / kPasteColumns, x = left + thread_index() % kPasteColumns;
+    const int y = top + own_row(), x = left + own_column();
 
     const auto touches = [&](int number) {
       PastedBox& box = shared.boxes[thread_index()];
-      const bool has_doubles = sizeof(P) == sizeof(double) && own.map.dtype == Dtype::Float64;
-      const bool is_ours = has_doubles ? place<P>(problem, number, level, image, box)
-                                       : place<float>(problem, number, level, image, box);
-      return is_ours && box.covered[kDepth].holds(z) &&
+      return place(problem, number, level, image, box) && box.covered[kDepth].holds(z) &&
              !box.covered[kHeight].within({top, top + kRows}).empty() &&
              !box.covered[kWidth].within({left, left + kPasteColumns}).empty();
     };
@@ -47,27 +46,43 @@ struct PasteKernel {
     });
   }
 
-  // Only if the box is live, and on that image. B is the type of its coordinates.
-  template <class B>
+  // Only if the box is live, and on that image.
   ROI_DEVICE bool place(const Problem& problem, int number, int level, int64_t image,
                         PastedBox& box) const {
-    const Placement place = place_box<B>(problem, number);
-    const bool box_index_is_whole_and_in_range = place.state != BoxState::Faulty;
+    const Level& own = problem.levels.first[level];
+    const int64_t index = value_for(problem.indices, number);
+    const bool box_index_is_whole_and_in_range = index >= -1 && index < problem.batch_size;
     ROI_DEVICE_ASSERT(box_index_is_whole_and_in_range);
-    if (place.state != BoxState::Live || place.level != first_level + level || place.image != image)
+    if (index != first_level + level + image) return false;
+    const bool has_doubles = has_quads(problem) || own.map.dtype == Dtype::Float64;
+    if (!(has_doubles ? has_finite_coordinates<double>(problem, number)
+                      : has_finite_coordinates<float>(problem, number)))
       return false;
-    place_paste<B>(problem, number, image, problem.levels.first[level], box);
+    place_paste<P>(problem, number, image, own, box);
     return true;
+  }
+
+  static ROI_DEVICE int own_row() { return thread_index() / kPasteColumns; }
+  static ROI_DEVICE int own_column() { return thread_index() % kPasteColumns; }
+
+  static ROI_DEVICE void place_cells(const Problem& problem, Shared& shared, const PastedBox& box,
+                                     int z, int top, int left) {
+    const int thread = thread_index();
+    __syncthreads();
+    if (thread < 1 + kRows + kPasteColumns) {
+      const int along = thread == 0 ? kDepth : thread <= kRows ? kHeight : kWidth;
+      const int nth = thread - (along == kDepth ? 0 : along == kHeight ? 1 : 1 + kRows);
+      const int pixel = (along == kDepth ? z : along == kHeight ? top : left) + nth;
+      const Axis<P> axis = pasted_axis<P>(box, along, problem.filter);
+      shared.pixels[thread] = pasted_pixels(axis, pixel - box.covered[along].begin);
+      if (nth == 0) shared.axes[along] = axis;
+    }
+    __syncthreads();
   }
 
   ROI_DEVICE void blend(const Problem& problem, Shared& shared, const PastedBox& box,
                         const Array& image, int z, int y, int x) const {
-    if (!has_quads(problem)) {
-      __syncthreads();
-      if (thread_index() < 3)
-        shared.axes[thread_index()] = pasted_axis<P>(box, thread_index(), problem.filter);
-      __syncthreads();
-    }
+    if (!has_quads(problem)) place_cells(problem, shared, box, z, y - own_row(), x - own_column());
     if (!box.covered[kHeight].holds(y) || !box.covered[kWidth].holds(x)) return;
     ROI_KEEP_ROLLED
     for (int64_t channel = 0; channel < image.channels; channel += kLayerChannels) {
@@ -75,17 +90,18 @@ struct PasteKernel {
       const Layer<P> sum =
           has_quads(problem)
               ? warped_layer<P>(problem, box, blend, y, x)
-              : upright_layer(shared.axes, blend, z - box.covered[kDepth].begin,
+              : upright_layer(shared, blend, z - box.covered[kDepth].begin,
                               y - box.covered[kHeight].begin, x - box.covered[kWidth].begin);
       blend.write(sum, has_quads(problem) ? 1 : sum.total, z, y, x);
     }
   }
 
   // Each row is summed by itself, since a crop that shrinks much would lose digits in one sum.
-  static ROI_DEVICE Layer<P> upright_layer(const Axis<P>* axes, const Blend<P>& blend, int slice,
+  static ROI_DEVICE Layer<P> upright_layer(const Shared& shared, const Blend<P>& blend, int slice,
                                            int row, int column) {
-    const Span zs = pasted_pixels(axes[kDepth], slice), ys = pasted_pixels(axes[kHeight], row);
-    const Span xs = pasted_pixels(axes[kWidth], column);
+    const Axis<P>* const axes = shared.axes;
+    const Span zs = shared.pixels[0], ys = shared.pixels[1 + own_row()];
+    const Span xs = shared.pixels[1 + kRows + own_column()];
     Layer<P> sum{};
     ROI_KEEP_ROLLED
     for (int z = zs.begin; z < zs.end; ++z) {

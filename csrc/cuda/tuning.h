@@ -42,13 +42,13 @@ constexpr Block kCellBlock         {kTileThreads,  96};
 constexpr Block kSingleCellBlock   {kTileThreads,  64};  // with one channel for each thread
 constexpr Block kLineBlock         {kTileThreads,  80};
 constexpr Block kPhotoBlock        {kTileThreads,  96};
-constexpr Block kGrayPhotoBlock    {kTileThreads,  72};
+constexpr Block kGrayPhotoBlock    {kTileThreads,  80};
 constexpr Block kCornerBlock       {kTileThreads,  64};
 constexpr Block kGrayCornerBlock   {kTileThreads,  56};
 constexpr Block kWarpBlock         {kTileThreads,  96};
 constexpr Block kAnyWarpBlock      {kTileThreads, 128};  // with four channels of any type
 constexpr Block kRotatedBlock      {kTileThreads,  96};
-constexpr Block kPoolBlock         {kTileThreads,  64};
+constexpr Block kPoolBlock         {kTileThreads,  80};
 constexpr Block kMaximumBlock      {kTileThreads, 128};
 constexpr Block kCellSpreadBlock   {kTileThreads,  64};
 constexpr Block kPointSpreadBlock  {kTileThreads,  96};
@@ -56,7 +56,7 @@ constexpr Block kPixelSpreadBlock  {kTileThreads,  80};
 constexpr Block kPixelOwnerBlock   {kWindowSide * kWindowSide, 80};
 constexpr Block kChannelOwnerBlock {kWarp,        255};
 constexpr Block kBoxGradientBlock  {256,          128};
-constexpr Block kPasteBlock        {kTileThreads, 128};
+constexpr Block kPasteBlock        {kTileThreads, 168};
 // clang-format on
 
 // The blocks that should fit a multiprocessor. Float64 takes two registers for each number.

@@ -79,8 +79,8 @@ ROI_SHARED void place_warp(const Problem& problem, const Level& level, PastedBox
   }
 }
 
-// For a box that is live. `level` holds its image.
-template <class B>
+// For a box that is live. `level` holds its image. P is the type of the sums.
+template <class P>
 ROI_SHARED void place_paste(const Problem& problem, int64_t number, int64_t image,
                             const Level& level, PastedBox& box) {
   box.number = number;
@@ -88,7 +88,9 @@ ROI_SHARED void place_paste(const Problem& problem, int64_t number, int64_t imag
   box.covered[kDepth] = box.picture[kDepth] = {0, 1};  // unless it has a depth
   box.ends[kDepth] = {0, 1};
   if (has_quads(problem)) return place_warp(problem, level, box);
-  place_upright<B>(problem, level, box);
+  if (sizeof(P) == sizeof(double) && level.map.dtype == Dtype::Float64)
+    return place_upright<P>(problem, level, box);
+  place_upright<float>(problem, level, box);
 }
 
 // One axis of an upright box. Its cells are the covered pixels, and its map is the picture.
