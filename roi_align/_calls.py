@@ -5,7 +5,7 @@ from torch import Tensor
 from roi_ops._arguments import checks
 from roi_ops._arguments.boxes import as_tensor
 from roi_ops._arguments.call import checked_apart
-from roi_ops._arguments.plans import remembered
+from roi_ops._arguments.options import remembered
 from roi_ops._core.call import Call
 from roi_ops._core.conventions import Convention
 from roi_ops._core.errors import are_known
@@ -25,7 +25,7 @@ def _options(
         convention=convention if is_align else Convention.CROP,
         size=(checks.side("crop_height", crop_height), checks.side("crop_width", crop_width)),
         scales=(1.0, 1.0),
-        fill=checks.number("extrapolation_value", extrapolation_value),
+        extrapolation_value=checks.number("extrapolation_value", extrapolation_value),
     )
 
 

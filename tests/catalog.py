@@ -12,7 +12,7 @@ import torch
 import roi_align
 import roi_ops
 from roi_ops._arguments.call import checked
-from roi_ops._arguments.plans import planar_options
+from roi_ops._arguments.options import planar_options
 from roi_ops._core.conventions import Convention, Mode
 from roi_ops._dispatch.ops import crops_of
 from roi_ops._export.tracing import traced_whole

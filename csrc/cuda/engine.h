@@ -8,7 +8,7 @@ namespace roi_ops::cuda {
 
 using Stream = void*;
 
-// What the launch plans need to know of a GPU.
+// What the launches need to know of a GPU.
 struct Card {
   int multiprocessors, l2_bytes;
   bool adds_vectors;  // one atomic adds four floats

@@ -17,7 +17,7 @@ enum class Spacing : unsigned char {
   Pixels,
   CoveredPixels,
   Extrapolated,
-  Pasted,
+  Mask,
   Integrated,
   Filtered
 };
@@ -25,18 +25,19 @@ enum class Spacing : unsigned char {
 template <class N>
 struct Axis {
   Spacing spacing;
-  Filter filter;  // if Filtered or Pasted
-  int length;     // of the map
-  N start;        // if Filtered and uncropped with "nearest", among the cells
-  N step;         // from cell to cell; if Pasted, the box's extent
-  Real<N> limit;  // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
+  Filter filter;      // if Filtered or Mask
+  bool is_uncropped;  // if Filtered: the cells are an image's pixels, and the map is the crop
+  int length;         // of the map
+  N start;            // if Filtered and uncropped with "nearest", among the cells
+  N step;             // from cell to cell; if Mask, the box's extent
+  Real<N> limit;      // Even, Nearest, Filtered and the Pixels: no sample lies beyond it
   union {
     Real<N> samples;        // Bins: in a cell, which may exceed every integer
     Real<N> slack;          // Even and Nearest: how far rounding may carry a sample off the map
     Real<N> inverse_width;  // Filtered: of the filter
     Real<N> extent;         // Filtered with "nearest", which has no width: of the box
   };
-  Real<N> end;                    // Filtered and within_box: of the box, which `limit` rounds up
+  Real<N> end;                    // Filtered, unless uncropped: of the box, which `limit` rounds up
   uint16_t first_cell, end_cell;  // Filtered: the others have no samples
 };
 
@@ -221,15 +222,15 @@ ROI_SHARED Sample<N> extrapolated_sample(const Axis<N>& axis, int cell) {
   return blend_at(position, axis.length, N(1));
 }
 
-// Pasted: the cells are the image's pixels, and the map is the mask that fills the box.
+// Mask: the cells are the image's pixels, and the map is the mask that fills the box.
 
 template <class N>
-ROI_SHARED Sample<N> paste_sample(const Axis<N>& axis, int cell) {
+ROI_SHARED Sample<N> mask_sample(const Axis<N>& axis, int cell) {
   using P = Real<N>;
   const P length = static_cast<P>(axis.length);
   const P along = (static_cast<P>(cell) + P(0.5) - value_of(axis.start)) / value_of(axis.step);
   const P p = along * length - P(0.5);
-  const bool inside = axis.filter.within_box ? along >= 0 && along < 1 : p > -1 && p < length;
+  const bool inside = axis.filter.ends_at_the_box ? along >= 0 && along < 1 : p > -1 && p < length;
   if (!inside) return outside<N>();
   return after_pixel(static_cast<int>(floor(p)), N(p - floor(p)), N(1));
 }
@@ -276,13 +277,13 @@ template <class N, class P = Real<N>>
 ROI_SHARED P filter_centre(const Axis<N>& axis, int cell) {
   const P nth = static_cast<P>(cell - axis.first_cell);
   const P centre = value_of(axis.start) + (nth + P(0.5)) * value_of(axis.step);
-  return axis.filter.within_box ? centre : clamped<P>(centre, 0, axis.limit);
+  return axis.is_uncropped ? clamped<P>(centre, 0, axis.limit) : centre;
 }
 
 // No pixel before this one has any weight, and none from the axis' limit on.
 template <class N, class P = Real<N>>
 ROI_SHARED P first_filtered(const Axis<N>& axis) {
-  return axis.filter.within_box ? floor(value_of(axis.start)) : 0;
+  return axis.is_uncropped ? 0 : floor(value_of(axis.start));
 }
 
 // The pixel that holds a cell's centre. Whole pixels are counted in integers, so that a centre on a
@@ -292,7 +293,7 @@ ROI_SHARED P pixel_at_centre(const Axis<N>& axis, int cell) {
   const uint32_t half_cells = 2 * (axis.end_cell - axis.first_cell);
   const uint32_t before_centre = 2 * (cell - axis.first_cell) + 1;
   const P start = value_of(axis.start), extent = axis.extent;
-  if (!axis.filter.within_box) {  // it is uncropped, so those two count cells
+  if (axis.is_uncropped) {  // so those two count cells
     // The product has too many digits for float32.
     const double from_start = static_cast<P>(cell) + P(0.5) - start;
     return clamped<P>(static_cast<P>(floor(from_start * axis.limit / extent)), 0, axis.limit - 1);
@@ -360,8 +361,8 @@ ROI_SHARED P filter_weight_of(const Axis<N>& axis, int cell, P pixel) {
 // that counts only as far as the box covers it, or the slightest overhang would darken a whole rim.
 template <class N, class P = Real<N>>
 ROI_SHARED P kept_share(const Axis<N>& axis, P pixel) {
-  const bool has_rim = axis.filter.within_box && !axis.filter.border &&
-                       axis.filter.interpolation != Interpolation::Area;
+  const bool has_rim =
+      !axis.is_uncropped && !axis.filter.border && axis.filter.interpolation != Interpolation::Area;
   const P length = static_cast<P>(axis.length);
   const P overhang = pixel == -1 ? -value_of(axis.start) : pixel == length ? axis.end - length : 1;
   return has_rim && overhang > 0 && overhang < 1 ? overhang : 1;
@@ -462,7 +463,7 @@ ROI_SHARED Run<P> cell_run(const Axis<N>& axis, int cell) {
     case Spacing::Even:
     case Spacing::Nearest:
     case Spacing::Extrapolated:
-    case Spacing::Pasted: break;
+    case Spacing::Mask: break;
   }
   return {0, 1};
 }
@@ -499,7 +500,7 @@ ROI_SHARED Sample<N> sample_at(const Axis<N>& axis, int cell, Run<P> run, int nt
     case Spacing::CoveredPixels:
     case Spacing::Pixels: return on_pixel(static_cast<int>(run.first) + nth, N(run.weight));
     case Spacing::Extrapolated: return extrapolated_sample(axis, cell);
-    case Spacing::Pasted: return paste_sample(axis, cell);
+    case Spacing::Mask: return mask_sample(axis, cell);
     case Spacing::Integrated: return precise_sample(axis, cell, number);
     case Spacing::Filtered: return filtered_sample(axis, cell, run, nth);
     case Spacing::Even:

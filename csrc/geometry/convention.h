@@ -14,7 +14,7 @@ enum class Convention {
   Pool,
   PositionSensitivePool,
   FasterRcnn,
-  Paste,
+  MaskInBox,
   Precise,
   Rotated,
   SizedBin,
@@ -42,8 +42,8 @@ enum class Fit { Stretch, Centre, Corner };
 struct Filter {
   Interpolation interpolation;
   bool antialias;
-  bool border;      // beyond the map lie copies of its edge, not zeros
-  bool within_box;  // a pasted mask does not fade beyond its box, nor a filter read beyond it
+  bool border;           // beyond the map lie copies of its edge, not zeros
+  bool ends_at_the_box;  // a pasted mask does not fade beyond its box
 };
 
 enum Trait : unsigned {
@@ -81,7 +81,7 @@ constexpr Traits traits_of(Convention convention) {
     case C::Pool: return {kXy, kPools | kMax};
     case C::PositionSensitivePool: return {kXy, kPools | kPositionSensitive};
     case C::FasterRcnn: return {kXy, kUsual};
-    case C::Paste: return {kXy, kSum | kSeparable};
+    case C::MaskInBox: return {kXy, kSum | kSeparable};
     case C::Precise: return {kXy, kUsual | kBoxGradient};
     case C::Rotated: return {BoxForm::CentreSizeAngle, kSum | kNanBoxes};
     case C::SizedBin: return {kXy, kUsual | kBoxGradient};

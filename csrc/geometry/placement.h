@@ -67,8 +67,8 @@ ROI_SHARED Axis<N> faster_rcnn_axis(N a, N b, int length, int cells) {
 }
 
 template <class N>
-ROI_SHARED Axis<N> paste_axis(N a, N b, int length, Filter filter) {
-  Axis<N> axis = plain_axis(Spacing::Pasted, length, a, b - a);
+ROI_SHARED Axis<N> mask_axis(N a, N b, int length, Filter filter) {
+  Axis<N> axis = plain_axis(Spacing::Mask, length, a, b - a);
   axis.filter = filter;
   return axis;
 }
@@ -86,7 +86,6 @@ ROI_SHARED Axis<N> resized_axis(N a, N b, int length, Span used, Filter filter) 
   if (value_of(b - a) > kLargest<P> / 4) a = a * P(1.0 / 16), b = b * P(1.0 / 16);
   Axis<N> axis = plain_axis(Spacing::Filtered, length, a, (b - a) / static_cast<P>(cells));
   axis.filter = filter;
-  axis.filter.within_box = true;
   axis.first_cell = static_cast<uint16_t>(used.begin);
   axis.end_cell = static_cast<uint16_t>(used.end);
   axis.end = value_of(b);
@@ -105,7 +104,7 @@ ROI_SHARED Axis<N> uncropped_axis(N a, N b, int length, int cells, Filter filter
   const N step = N(static_cast<P>(length)) / (b - a);
   Axis<N> axis = plain_axis(Spacing::Filtered, length, N(0) - a * step, step);
   axis.filter = filter;
-  axis.filter.within_box = false;
+  axis.is_uncropped = true;
   axis.end_cell = static_cast<uint16_t>(cells);
   axis.limit = static_cast<P>(length);
   if (filter.interpolation == Interpolation::Nearest) {
@@ -133,7 +132,7 @@ ROI_SHARED Axis<N> make_axis(Convention convention, N a, N b, int length, Span u
     case C::Pool: return pool_axis(a, b, length, cells, /*inclusive=*/1);
     case C::PositionSensitivePool: return pool_axis(a, b, length, cells, /*inclusive=*/0);
     case C::FasterRcnn: return faster_rcnn_axis(a, b, length, cells);
-    case C::Paste: return paste_axis(a, b, length, filter);
+    case C::MaskInBox: return mask_axis(a, b, length, filter);
     case C::Precise:
       return plain_axis(Spacing::Integrated, length, a, (b - a) / static_cast<Real<N>>(cells));
     case C::SizedBin: return bins(a, b, length, cells, ratio);

@@ -65,7 +65,7 @@ inline int64_t most_taps_of_axis(const Axis<float>& kind, int64_t cells, int sam
     case Spacing::Even:
     case Spacing::Nearest:
     case Spacing::Extrapolated:
-    case Spacing::Pasted: return in_each_cell(2);
+    case Spacing::Mask: return in_each_cell(2);
     case Spacing::Bins: return sampling_ratio ? in_each_cell(2 * sampling_ratio) : in_growing_bins;
     case Spacing::Pixels:
     case Spacing::CoveredPixels:

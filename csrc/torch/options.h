@@ -30,7 +30,7 @@
   OPTION(factors)                   \
   OPTION(offsets)
 
-#define ROI_OPTION_AS_FIELD(name) const Numbers name = next();
+#define ROI_OPTION_AS_FIELD(name) const Option name = next();
 #define ROI_OPTION_AS_WORD(name) #name " "
 
 namespace roi_ops {
@@ -42,7 +42,7 @@ inline int whole_within(double value, int64_t least, int64_t most, const char* w
   return static_cast<int>(value);
 }
 
-struct Numbers {
+struct Option {
   const double* values;
   int count;
 
@@ -65,7 +65,7 @@ class Options {
     return static_cast<const double*>(packed.const_data_ptr());
   }
 
-  Numbers next() {
+  Option next() {
     require(left_ > 0, "every option");
     const int count =
         whole_within(*unread_, 0, std::min<int64_t>(left_ - 1, INT32_MAX - 1), "every option");

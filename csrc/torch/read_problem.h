@@ -95,7 +95,7 @@ class ProblemReader : public TensorReader {
   void for_each_finished_part(const Options& given, Visit visit) {
     const int64_t channels = problem.crops.channels;
     const int count = std::max(given.fills.count, given.factors.count);
-    for (const Numbers& each : {given.fills, given.factors})
+    for (const Option& each : {given.fills, given.factors})
       require(each.count == 0 || each.count == count, "as many fills as factors");
     require(given.offsets.count == given.factors.count, "as many offsets as factors");
     require(count == 0 || (has(problem, kPhotos) && (count == 1 || count == channels)),
@@ -212,7 +212,7 @@ class ProblemReader : public TensorReader {
     if (given.threshold.count == 0) return;
     problem.conversion = Conversion::Threshold;
     problem.threshold = given.threshold.one();
-    problem.filter.within_box = problem.threshold <= 0;
+    problem.filter.ends_at_the_box = problem.threshold <= 0;
   }
 
   void read_finish(const Options& given, int first, int count) {

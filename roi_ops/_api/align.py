@@ -9,7 +9,7 @@ from .._arguments import checks
 from .._arguments.boxes import PixelBoxes
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
-from .._arguments.plans import planar_options, remembered
+from .._arguments.options import planar_options, remembered
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
 from .._core.options import MAX_SAMPLES_OF_A_MAXIMUM, Options

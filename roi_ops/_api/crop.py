@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from .._arguments import checks
-from .._arguments.boxes import Indices, Numbers, PixelBoxes
+from .._arguments.boxes import ArrayLike, Indices, PixelBoxes
 from .._arguments.call import checked_apart
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
-from .._arguments.plans import remembered
+from .._arguments.options import remembered
 from .._core.conventions import BOX_GRADIENT, Convention
 from .._core.errors import wrong
 from .._core.options import Options
@@ -39,7 +39,7 @@ def _options(
         convention=checks.option("method", method, _METHODS),
         size=checks.size("crop_size", crop_size, dims),
         scales=(1.0,) * dims,
-        fill=checks.number("extrapolation_value", extrapolation_value),
+        extrapolation_value=checks.number("extrapolation_value", extrapolation_value),
         channels_last=checks.flag("channels_last", channels_last),
         box_grad=checks.flag("box_grad", box_grad),
         **checks.result(dtype),
@@ -62,7 +62,7 @@ def _crops(image: Tensor, boxes: Any, indices: Any, options: Options) -> Tensor:
 @traced_whole
 def crop_and_resize(
     image: Tensor,
-    boxes: Numbers,
+    boxes: ArrayLike,
     box_indices: Indices,
     crop_size: Size,
     *,
@@ -109,7 +109,7 @@ def crop_and_resize(
 @traced_whole
 def crop_and_resize_3d(
     image: Tensor,
-    boxes: Numbers,
+    boxes: ArrayLike,
     box_indices: Indices,
     crop_size: Size,
     *,

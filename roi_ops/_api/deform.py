@@ -10,7 +10,7 @@ from .._arguments import checks
 from .._arguments.boxes import PixelBoxes
 from .._arguments.call import checked
 from .._arguments.checks import Size
-from .._arguments.plans import planar_options
+from .._arguments.options import planar_options
 from .._core.call import Boxes, Call
 from .._core.conventions import Convention
 from .._core.errors import check_count, wrong_shape

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._arguments import checks
-from .._arguments.boxes import Numbers, as_tensor
+from .._arguments.boxes import ArrayLike, as_tensor
 from .._arguments.call import checked_apart
 from .._arguments.checks import Size
 from .._core.conventions import Convention
@@ -27,7 +27,12 @@ def _as_map(masks: Tensor) -> Tensor:
 
 @traced_whole
 def crop_masks(
-    masks: Tensor, boxes: Numbers, mask_indices: Numbers, output_size: Size, *, aligned: bool = True
+    masks: Tensor,
+    boxes: ArrayLike,
+    mask_indices: ArrayLike,
+    output_size: Size,
+    *,
+    aligned: bool = True,
 ) -> Tensor:
     """Makes the training targets of a mask head: the mean of a mask in each bin of a box.
 
@@ -64,7 +69,7 @@ def crop_masks(
 
 @traced_whole
 def paste_masks(
-    masks: Tensor, boxes: Numbers, image_size: Size, threshold: float | None = 0.5
+    masks: Tensor, boxes: ArrayLike, image_size: Size, threshold: float | None = 0.5
 ) -> Tensor:
     """Stretches each predicted mask over its box in an empty image, as detectron2 does.
 
@@ -89,7 +94,7 @@ def paste_masks(
         boxes = as_tensor("boxes", boxes).detach()
     options = Options(
         name="paste_masks",
-        convention=Convention.PASTE,
+        convention=Convention.MASK_IN_BOX,
         size=checks.size("image_size", image_size, dims=2),
         scales=(1.0, 1.0),
         threshold=threshold,

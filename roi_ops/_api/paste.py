@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from .._arguments.boxes import Numbers, PixelBoxes
+from .._arguments.boxes import ArrayLike, PixelBoxes
 from .._arguments.photo_options import Filter, Fitting, WarpFilter, photo_request
 from .._core.conventions import Convention
 from .._core.options import Options
@@ -37,7 +37,7 @@ def paste_crops(
     crops: Tensor,
     boxes: PixelBoxes,
     *,
-    alpha: Numbers | None = None,
+    alpha: ArrayLike | None = None,
     interpolation: Filter = "bilinear",
     antialias: bool = True,
     inplace: bool = False,
@@ -93,7 +93,7 @@ def paste_crops_3d(
     crops: Tensor,
     boxes: PixelBoxes,
     *,
-    alpha: Numbers | None = None,
+    alpha: ArrayLike | None = None,
     interpolation: Filter = "bilinear",
     antialias: bool = True,
     inplace: bool = False,
@@ -142,7 +142,7 @@ def paste_affine(
     crops: Tensor,
     matrices: PixelBoxes,
     *,
-    alpha: Numbers | None = None,
+    alpha: ArrayLike | None = None,
     interpolation: WarpFilter = "bilinear",
     sampling_ratio: int = 1,
     inplace: bool = False,

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._arguments import checks
 from .._arguments.bounding_boxes import has_format
-from .._arguments.boxes import Numbers, PixelBoxes, as_tensor, table_by_itself
+from .._arguments.boxes import ArrayLike, PixelBoxes, as_tensor, table_by_itself
 from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
@@ -157,7 +157,7 @@ def resized_crop_3d(
 
 
 @traced_whole
-def fitted_boxes(boxes: Numbers, output_size: Size, fit: Fitting) -> Tensor:
+def fitted_boxes(boxes: ArrayLike, output_size: Size, fit: Fitting) -> Tensor:
     """Says where `resized_crop` and `crop_quads` put each picture within its crop.
 
     Example:

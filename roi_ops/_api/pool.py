@@ -5,7 +5,7 @@ from torch import Tensor
 from .._arguments.boxes import PixelBoxes
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
-from .._arguments.plans import planar_options
+from .._arguments.options import planar_options
 from .._core.conventions import Convention, Mode
 from .._dispatch.eager import crops_of_table
 from .._export.tracing import traced_whole

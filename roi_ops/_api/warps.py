@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._arguments import checks
-from .._arguments.boxes import Numbers, PixelBoxes, table_by_itself
+from .._arguments.boxes import ArrayLike, PixelBoxes, table_by_itself
 from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
@@ -159,7 +159,7 @@ def crop_affine(
 
 
 @traced_whole
-def affine_from_boxes(boxes: Numbers, output_size: Size, *, margin: float = 1.0) -> Tensor:
+def affine_from_boxes(boxes: ArrayLike, output_size: Size, *, margin: float = 1.0) -> Tensor:
     """Makes the matrices with which top-down pose models, such as mmpose's, crop their boxes.
 
     Each box is scaled by `margin` about its centre. One side then grows until the box has the

@@ -17,13 +17,13 @@ from .._core.subclasses import as_plain
 from . import bounding_boxes
 
 if TYPE_CHECKING:
-    Numbers = Tensor | np.ndarray[Any, Any] | Sequence[Any]
-    PixelBoxes = Numbers
-    Indices = Numbers | None
+    ArrayLike = Tensor | np.ndarray[Any, Any] | Sequence[Any]
+    PixelBoxes = ArrayLike
+    Indices = ArrayLike | None
 else:
     # These annotate `forward`. TorchScript reads them, and torch 2.4 cannot pickle an fx graph
     # whose arguments have a `|`.
-    Numbers = Tensor
+    ArrayLike = Tensor
     PixelBoxes = Union[Tensor, list[Tensor]]  # noqa: UP007
     Indices = Union[Tensor, None]  # noqa: UP007
 

@@ -1,4 +1,4 @@
-"""The plan of a photo op, in two steps: what the user asks, then what that means for the images."""
+"""A photo op's options, in two steps: what the user asks, then what that means for the images."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from .._core.options import Options, sum_dtype
 from .._core.tensors import rounded_number
 from . import checks
 from .checks import Size
-from .plans import remembered
+from .options import remembered
 
 Filter = Literal["bilinear", "bicubic", "nearest", "lanczos", "area"]
 WarpFilter = Literal["bilinear", "bicubic", "nearest"]
@@ -32,22 +32,22 @@ _WIDE_INTEGERS = torch.int16, torch.uint16, torch.int32, torch.uint32, torch.int
 # What "nearest" gives by default, where float32 would merge labels above 2^24.
 _DTYPES_OF_LABELS = {torch.int32: torch.int32, torch.uint32: torch.int64, torch.int64: torch.int64}
 
-Numbers = tuple[float, ...]
+Floats = tuple[float, ...]
 
 
 class PhotoRequest(NamedTuple):
     options: Options
-    fill: Numbers
-    mean: Numbers | None
-    std: Numbers | None
+    fill: Floats
+    mean: Floats | None
+    std: Floats | None
 
 
-def _numbers(name: str, given: Any) -> Numbers:
+def _numbers(name: str, given: Any) -> Floats:
     values = checks.numbers(name, given)
     return values if isinstance(values, tuple) else (values,)
 
 
-def _statistic(name: str, given: Any) -> Numbers | None:
+def _statistic(name: str, given: Any) -> Floats | None:
     values = None if given is None else _numbers(name, given)
     if values is not None and not all([-math.inf < each < math.inf for each in values]):
         raise wrong(name, list(values), "finite numbers")
@@ -105,7 +105,7 @@ def photo_request(
     )
 
 
-def _check_units(mean: Numbers, std: Numbers, dtype: torch.dtype) -> None:
+def _check_units(mean: Floats, std: Floats, dtype: torch.dtype) -> None:
     """Refuses the two common mistakes, either of which would feed a model nonsense."""
     if any([each == 0 for each in std]):
         raise wrong("std", list(std), "numbers other than 0")
@@ -121,7 +121,7 @@ def _check_units(mean: Numbers, std: Numbers, dtype: torch.dtype) -> None:
         )
 
 
-def _check_range(name: str, given: Numbers, results: Sequence[float], dtype: torch.dtype) -> None:
+def _check_range(name: str, given: Floats, results: Sequence[float], dtype: torch.dtype) -> None:
     largest = torch.finfo(sum_dtype(dtype)).max
     if any([largest < abs(each) < math.inf for each in results]):
         raise wrong(name, list(given), f"numbers that do not overflow {sum_dtype(dtype)}")
@@ -161,7 +161,7 @@ def options_for(
             )
     count = max(len(fill), len(mean), len(std))
 
-    def for_each(values: Numbers) -> Numbers:
+    def for_each(values: Floats) -> Floats:
         return values * count if len(values) == 1 else values
 
     _check_range("fill", fill, fill, dtype)

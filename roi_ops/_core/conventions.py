@@ -17,7 +17,7 @@ class Convention:
     POOL = 7
     POSITION_SENSITIVE_POOL = 8
     FASTER_RCNN = 9
-    PASTE = 10
+    MASK_IN_BOX = 10  # `paste_masks`: the cells are an image's pixels, and the map is a mask
     PRECISE = 11
     ROTATED = 12
     SIZED_BIN = 13  # a start and an extent, so that moving it cannot change its count of samples
@@ -85,7 +85,7 @@ TRAITS = {
     Convention.POOL: (INNERMOST_FIRST, _POOLS | MAX),
     Convention.POSITION_SENSITIVE_POOL: (INNERMOST_FIRST, _POOLS | POSITION_SENSITIVE),
     Convention.FASTER_RCNN: (INNERMOST_FIRST, _USUAL),
-    Convention.PASTE: (INNERMOST_FIRST, SUM | SEPARABLE),
+    Convention.MASK_IN_BOX: (INNERMOST_FIRST, SUM | SEPARABLE),
     Convention.PRECISE: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),
     Convention.ROTATED: (CENTRE_SIZE_ANGLE, SUM | NAN_BOXES),
     Convention.SIZED_BIN: (INNERMOST_FIRST, _USUAL | BOX_GRADIENT),

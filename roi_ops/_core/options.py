@@ -22,7 +22,7 @@ COPIED_DTYPES = torch.int8, torch.int32, torch.uint32, torch.int64
 
 
 class Options(NamedTuple):
-    """The plan of a call: its options, once they are checked. Caches take it as a key.
+    """A call's options, once they are checked. Caches take it as a key.
 
     It is always made and read by name, so the order of the fields is free.
     """
@@ -59,7 +59,7 @@ class Options(NamedTuple):
     canonical_octave: float = 0.0
 
     # The result.
-    fill: float = 0.0  # for a cell that weighs no pixel, if the convention FILLS
+    extrapolation_value: float = 0.0  # for a cell that weighs no pixel, if the convention FILLS
     threshold: float | None = None  # makes it bool
     dtype: torch.dtype | None = None  # if not the usual one for the map
     channels_last: bool = False
@@ -84,7 +84,7 @@ class Options(NamedTuple):
         """What a cell holds if it weighs no pixel. For `linear`, see Pass."""
         if self.ends_at_the_box():
             return math.nan  # which reaches no threshold
-        return self.fill if self.has(FILLS) and not linear else 0.0
+        return self.extrapolation_value if self.has(FILLS) and not linear else 0.0
 
     def ends_at_the_box(self) -> bool:
         """Whether a pasted mask must, since the zeros around it would reach its threshold."""

@@ -35,7 +35,8 @@ def _copy_in_pieces(call: Call, crops: Tensor) -> None:
     """Of the maps' own dtype. Each piece gets its bits of the fill."""
     target, sources = pieces_of(crops), [pieces_of(each) for each in call.operands]
     options = call.options.but(dtype=target.dtype)
-    fills = [rounded_number(each, crops.dtype) for each in (options.fill, *options.fills)]
+    given = options.extrapolation_value, *options.fills
+    fills = [rounded_number(each, crops.dtype) for each in given]
     fill_pieces = pieces_of(torch.tensor(fills, dtype=crops.dtype, device="cpu")).double()
     forward = backend_for(crops).forward
 
@@ -45,7 +46,7 @@ def _copy_in_pieces(call: Call, crops: Tensor) -> None:
         forward(Call(sources, call.boxes, options), target, winners=None)
         return
     for piece, (fill, *of_channels) in enumerate(fill_pieces.T.tolist()):
-        of_piece = options.but(fill=fill, fills=tuple(of_channels))
+        of_piece = options.but(extrapolation_value=fill, fills=tuple(of_channels))
         maps = [each[..., piece] for each in sources]
         forward(Call(maps, call.boxes, of_piece), target[..., piece], winners=None)
 
@@ -53,10 +54,11 @@ def _copy_in_pieces(call: Call, crops: Tensor) -> None:
 def _converted_labels(call: Call, dtype: torch.dtype) -> Tensor:
     """Crops in the maps' own dtype, which loses no digit, and converts only the crops."""
     maps, options = call.operands, call.options.but(threshold=None)
-    labels = _crops(maps, call, options.but(dtype=maps[0].dtype, fill=0.0, fills=()))
+    unfilled = options.but(dtype=maps[0].dtype, extrapolation_value=0.0, fills=())
+    labels = _crops(maps, call, unfilled)
     # The fill may not fit that dtype, nor does NaN. The crops of maps of zeros show where they go.
     is_whole = not (dtype.is_floating_point or dtype == torch.bool)
-    if is_whole and not (options.fill or options.fills):
+    if is_whole and not (options.extrapolation_value or options.fills):
         return as_result(labels, dtype)
     of_fills = torch.int64 if is_whole else torch.float32
     zeros = [each.new_zeros((), dtype=of_fills).expand_as(each) for each in maps]

@@ -18,7 +18,7 @@ from .._core.options import Options
 # this is one of them. Raise it in a release that changes what ops.py allocates, saves or calls.
 REVISION = 2
 
-# The type and name of each argument after the tensors. The names are those in Options and Pass.
+# The type and name of each argument after the tensors. Most are named as in Options and Pass.
 _REQUIRED = (
     ("int", "convention"),
     ("SymInt[]", "size"),
@@ -94,6 +94,7 @@ def to_arguments(call: Call) -> list[Any]:
     values: dict[str, Any] = {
         **dict(zip(_OPTION_NAMES, options)),
         "dtype": _NUMBER_OF_DTYPE[options.dtype],
+        "fill": options.extrapolation_value,
         "linear": this_pass.linear,
         "winners": this_pass.winners,
         "map_shapes": [length for shape in this_pass.map_shapes for length in shape],
@@ -113,6 +114,7 @@ def from_arguments(arguments: Sequence[Any]) -> Call:
     operands, coordinates, indices, levels, *rest = arguments
     values: dict[str, Any] = _DEFAULTS | dict(zip(_NAMES, rest))
     values["dtype"] = _DTYPE_OF_NUMBER[values["dtype"]]
+    values["extrapolation_value"] = values["fill"]
     if values["convention"] == _RETIRED_CROP:
         values["convention"] = Convention.CROP
     for name in ("size", "scales", *_OPTIONAL_LISTS):

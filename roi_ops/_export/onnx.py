@@ -147,7 +147,7 @@ def export_forward(call: Call) -> Tensor:
         boxes = onnx_by_tracing.after_opset_check(boxes, options)
     coordinates, indices, levels, live, non_finite = place(boxes, options, maps[0])
     table = torch.where(live[:, None], coordinates, 0.0)
-    if options.convention == Convention.PASTE:
+    if options.convention == Convention.MASK_IN_BOX:
         return onnx_masks.pasted(maps[0], table, options)
     images = torch.where(live, indices.long(), 0)
     idle = torch.where(non_finite, options.non_finite_box(), table.new_zeros(()))

@@ -37,6 +37,14 @@ class _Bands(NamedTuple):
     matrices: Tensor  # [boxes, bands, cells, columns]
     columns: Tensor  # [boxes]: how many each needs
 
+    def of_boxes(self, boxes: Tensor, columns: int) -> "_Bands":
+        kept = count_up(columns, boxes)
+        return _Bands(
+            pixels=self.pixels.index_select(0, boxes).index_select(2, kept),
+            matrices=self.matrices.index_select(0, boxes).index_select(3, kept),
+            columns=self.columns.index_select(0, boxes),
+        )
+
 
 class _Axis:
     """One axis of all boxes. Counts and pixels are floats, which runtimes handle best."""
@@ -88,6 +96,13 @@ def _tap_by_tap(matrices: Tensor, pixels: Tensor) -> Tensor:
     return weighted(pixels, matrices.transpose(2, 3)).sum(2)
 
 
+def _picked(values: Tensor, pixels: Tensor) -> Tensor:
+    """From [boxes, before, side, after], each box's own `pixels` along that side."""
+    count, before, side, after = values.shape
+    lines = values.transpose(1, 2).reshape(count * side, before * after)
+    return functional.embedding(pixels + (count_up(count, pixels) * side)[:, None, None], lines)
+
+
 class _Resizer:
     """It reads the map as a table, each of whose rows has _CHUNK neighbouring pixels."""
 
@@ -125,6 +140,14 @@ class _Resizer:
             moved.append(each._replace(pixels=each.pixels - origin.long()[:, None, None]))
         return moved, torch.stack([*(each.columns for each in bands), *self.sides], 1)
 
+    def _from_the_table(self, boxes: Tensor, pixels: Tensor, sides: Sequence[int]) -> Tensor:
+        """What the first axis blends: at each of its `pixels`, the box's window on the others."""
+        dims, window = len(self.axes), self.window.index_select(0, boxes)
+        for dim, side in zip([*range(1, dims - 1), dims], sides):
+            window = window.index_select(dim, count_up(side, boxes))
+        rows = pixels[..., None] + window.flatten(1)[:, None, None]
+        return functional.embedding(rows, self.table).flatten(3)
+
     def crops(
         self,
         boxes: Tensor,
@@ -134,35 +157,23 @@ class _Resizer:
     ) -> Tensor:
         """[those boxes, *cells in reverse, channels], with whole bands."""
         dims, count = len(bands), boxes.shape[0]
-        sizes = [
-            as_size(each)
-            for each in needs.index_select(0, boxes).amax(0).clamp(min=2).long().unbind()
-        ]
-        window = self.window.index_select(0, boxes)
-        for dim, side in zip([*range(1, dims - 1), dims], sizes[dims:]):
-            window = window.index_select(dim, count_up(side, boxes))
-        sides = [*sizes[dims:-1], sizes[-1] * _CHUNK]
+        largest_needs = needs.index_select(0, boxes).amax(0).clamp(min=2).long()
+        sizes = [as_size(each) for each in largest_needs.unbind()]
+        first, *others = [each.of_boxes(boxes, columns) for each, columns in zip(bands, sizes)]
         cells = [each.matrices.shape[1] * each.matrices.shape[2] for each in bands]
-        for axis, (each, size) in enumerate(zip(bands, sizes)):
-            columns = count_up(size, boxes)
-            pixels = each.pixels.index_select(0, boxes).index_select(2, columns)
-            matrices = each.matrices.index_select(0, boxes).index_select(3, columns)
-            if axis == 0:
-                rows = pixels[..., None] + window.flatten(1)[:, None, None]
-                values = functional.embedding(rows, self.table).flatten(3).to(matrices.dtype)
+        *middle_sides, chunks = sizes[dims:]
+        width = chunks * _CHUNK
+
+        read = self._from_the_table(boxes, first.pixels, [*middle_sides, chunks])
+        values = blend(first.matrices, read.to(first.matrices.dtype))
+        for axis, (each, side) in enumerate(zip(others, [*middle_sides, width]), start=1):
+            done = math.prod(cells[:axis])
+            # The channels lie just before the last axis.
+            if axis == dims - 1:
+                along_axis = values.reshape(count, done * self.channels, side, 1)
             else:
-                before = math.prod(cells[:axis]) * (self.channels if axis == dims - 1 else 1)
-                after = 1 if axis == dims - 1 else self.channels * sides[-1]
-                side = sides[axis - 1]
-                lines = (
-                    values.reshape(count, before, side, after)
-                    .transpose(1, 2)
-                    .reshape(count * side, before * after)
-                )
-                values = functional.embedding(
-                    pixels + (count_up(count, boxes) * side)[:, None, None], lines
-                )
-            values = blend(matrices, values)
+                along_axis = values.reshape(count, done, side, self.channels * width)
+            values = blend(each.matrices, _picked(along_axis, each.pixels))
         return values.reshape(count, *cells[::-1], self.channels)
 
 

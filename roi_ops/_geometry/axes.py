@@ -299,7 +299,7 @@ class FasterRcnn(Axis):
         return _blend_at(inside, self.position, self.length, 1.0)
 
 
-class Paste(Axis):
+class MaskInBox(Axis):
     @classmethod
     def has_runs(cls, options: Options) -> bool:
         return True

@@ -24,7 +24,7 @@ AXES: dict[int, type[Axis]] = {
     Convention.POOL: axes.Pool,
     Convention.POSITION_SENSITIVE_POOL: axes.PositionSensitivePool,
     Convention.FASTER_RCNN: axes.FasterRcnn,
-    Convention.PASTE: axes.Paste,
+    Convention.MASK_IN_BOX: axes.MaskInBox,
     Convention.PRECISE: axes.Precise,
     Convention.ROTATED: axes.Bins,
     Convention.SIZED_BIN: axes.Bins,

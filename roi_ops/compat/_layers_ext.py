@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .._arguments.plans import planar_options
+from .._arguments.options import planar_options
 from .._core.conventions import Convention, Mode
 from . import _from_torchvision
 from ._passes import Passes

@@ -16,7 +16,7 @@ from torch.compiler import is_dynamo_compiling
 from .. import __version__, deform_roi_pool
 from .._api.align import align_convention
 from .._arguments import checks
-from .._arguments.plans import planar_options
+from .._arguments.options import planar_options
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
 from .._core.watchers import is_jit_tracing, outside_the_trace

@@ -6,7 +6,7 @@ from torch.nn import functional
 from .._api import pool
 from .._arguments import checks
 from .._arguments.module import OptionsModule
-from .._arguments.plans import planar_options
+from .._arguments.options import planar_options
 from .._core.conventions import Convention
 from .._dispatch.eager import crops_of_table
 from .._export.tracing import traced_whole

@@ -57,13 +57,13 @@ std::vector<double> solve(unsigned seed, Dtype map_dtype, Dtype crop_dtype,
                           const cpu::InstructionSet& kernels) {
   using P = decltype(widen(Map{}));
   const cpu::Threads one{1, nullptr};
-  const Convention conventions[] = {Convention::Aligned, Convention::Precise, Convention::Pool,
-                                    Convention::Rotated, Convention::Paste,   Convention::Resized,
+  const Convention conventions[] = {Convention::Aligned, Convention::Precise,   Convention::Pool,
+                                    Convention::Rotated, Convention::MaskInBox, Convention::Resized,
                                     Convention::Quad};
   generator.seed(seed);
   Problem problem{};
   const bool thresholds = map_dtype == Dtype::Float32 && crop_dtype == Dtype::UInt8;
-  problem.convention = thresholds ? Convention::Paste : conventions[seed % 7];
+  problem.convention = thresholds ? Convention::MaskInBox : conventions[seed % 7];
   problem.mode = problem.convention == Convention::Pool ? Mode::Max : Mode::Sum;
   problem.traits = traits_of(problem.convention);
   problem.conversion = thresholds ? Conversion::Threshold : Conversion::None;

@@ -98,7 +98,7 @@ inline void atomic_add_4(float* to, float a, float b, float c, float d) {
   for (float amount : {a, b, c, d}) atomic_add(to++, amount);
 }
 
-// Two cards, so that the two orders of threads also take different plans.
+// Two cards, so that the two orders of threads also get different launch sizes.
 inline Card current_card() {
   return cuda_on_host::runs_in_reverse() ? Card{1, 1 << 24, true} : Card{80, 1 << 12, false};
 }

@@ -71,7 +71,9 @@ def test_the_room_of_all_cells_is_known_before_the_box(convention):
         assert sum(of_cells) <= in_all, (a, b, length, cells, ratio)
 
 
-@pytest.mark.parametrize("convention", [each for each in SEPARABLE if each != Convention.PASTE])
+@pytest.mark.parametrize(
+    "convention", [each for each in SEPARABLE if each != Convention.MASK_IN_BOX]
+)
 @seeded
 @given(FRACTION, FRACTION, st.integers(8, 70), CELLS, RATIO)
 def test_taps_inside_the_map_sum_to_one(convention, start, extent, length, cells, ratio):

@@ -24,12 +24,13 @@ class ByteWarp {
     Reader readers[kMostPhotoChannels];
     const int count = planes.count();
     for (int number = 0; number < count; ++number) readers[number] = reader_of(planes, number);
+    const BytePlane& first = readers[0].plane;
+    BytePoints points{};
+    points.shares = shares_;
+    points.border = quad.filter.border;
+    points.bytes_ahead = elements_ahead(quad, first.row_stride, first.pixel_stride);
     for (int left = columns.begin; left < columns.end; left += kMostPoints) {
-      BytePoints points{};
       points.count = std::min(kMostPoints, columns.end - left);
-      points.shares = shares_;
-      points.border = quad.filter.border;
-      points.bytes_ahead = elements_ahead(quad, planes.at(0).row_stride, planes.at(0).pixel_stride);
       for (int i = 0; i < pitch_for(points.count); ++i)  // the spare ones repeat the last
         shares_[i] = share_across(quad, left + std::min(i, points.count - 1), /*sample=*/0);
       for (int row = rows.begin; row < rows.end; ++row) {

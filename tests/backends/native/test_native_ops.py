@@ -88,7 +88,7 @@ PASSES = {
     "forward": ({"winners": None}, [{"threshold": 0.5}, *OF_WINNERS, *OF_FINISHES]),
     "box_gradient": (
         {"result": torch.ones(3, 4)},
-        [{"result": torch.ones(2, 4)}, {"convention": Convention.PASTE}, MAX, BYTES],
+        [{"result": torch.ones(2, 4)}, {"convention": Convention.MASK_IN_BOX}, MAX, BYTES],
     ),
     "paste": ({"alpha": None}, []),
     "spread": ({"winners": None}, [MAX, BYTES, *OF_WINNERS]),

@@ -13,7 +13,7 @@ from .._core.conventions import Mode
 from .._core.options import Options
 from . import checks
 
-Plan = TypeVar("Plan")
+Checked = TypeVar("Checked")
 
 _CONSTANTS = int, float, str, type(None), torch.dtype, np.generic, Enum
 
@@ -31,15 +31,15 @@ def _hashable(value: Any) -> Any:
     return tuple(value) if type(value) is list else value
 
 
-def remembered(build: Callable[..., Plan]) -> Callable[..., Plan]:
+def remembered(build: Callable[..., Checked]) -> Callable[..., Checked]:
     # Typed, since Pillow's filters equal numbers that mean other filters to OpenCV.
     @functools.lru_cache(maxsize=256, typed=True)
-    def cached(*arguments: Any, **named: Any) -> Plan:
+    def cached(*arguments: Any, **named: Any) -> Checked:
         if not _is_constant((*arguments, *named.values())):
             raise TypeError("as for what is not hashable")
         return build(*arguments, **named)
 
-    def plan(*arguments: Any, **named: Any) -> Plan:
+    def remembering(*arguments: Any, **named: Any) -> Checked:
         if is_dynamo_compiling():
             return build(*arguments, **named)
         try:
@@ -53,7 +53,7 @@ def remembered(build: Callable[..., Plan]) -> Callable[..., Plan]:
             pass
         return build(*arguments, **named)
 
-    return plan
+    return remembering
 
 
 @remembered
