@@ -94,6 +94,15 @@ def _many_images() -> Task:
     return partial(roi_ops.resized_crop, images, rois, 96, **IMAGENET)
 
 
+def _a_table_for_each_image() -> Pair:
+    images = list(torch.randint(256, (200, 3, 120, 160), dtype=torch.uint8))
+    rois = random_rois(400, (30, 100), 200, (120, 160))
+    rois = rois[rois[:, 0].argsort(stable=True)]
+    tables = [rois[rois[:, 0] == number, 1:] for number in range(len(images))]
+    crop = partial(roi_ops.resized_crop, images, output_size=32, **IMAGENET)
+    return partial(crop, tables), partial(crop, rois)
+
+
 def _under_a_default_device(task: Task) -> Pair:
     def repeated(context: contextlib.AbstractContextManager[object]) -> Tensor:
         """Several times, since entering a device costs as much as a small call."""
@@ -154,6 +163,7 @@ STEPS_ASIDE: dict[str, tuple[Callable[[], Pair], bool]] = {
         lambda: _under_a_default_device(_many_images()),
         True,
     ),
+    "200 images, with a table for each": (_a_table_for_each_image, True),
     "A letterbox under `torch.compile`": (_compiled_letterbox, True),
     "200 letterboxes and a huge box": (partial(_letterboxes_and, [0, 0, 1e6, 1e6]), True),
     "200 letterboxes and a box far away": (partial(_letterboxes_and, [2e6, 0, 2.1e6, 9]), True),

@@ -22,6 +22,7 @@ from .photos import ONE_LEVEL, cv2, random_frame, turn_about
 from .reports import check, extra_megabytes, remaining
 from .workloads import random_lines, random_rois
 
+ONE_BOX = 700, 500, 1100, 900
 AS_LABELS = {"interpolation": "nearest", "fill": 255, "dtype": torch.uint8}
 
 
@@ -115,6 +116,30 @@ def cubic_volume() -> Row:
             return ours()
 
     return Row(ours, "Our portable back end", portable)
+
+
+def of_a_picture(mode: str) -> Row:
+    from PIL import Image
+
+    picture = Image.fromarray(random_frame(3000, 4000)).convert(mode)
+    if mode == "RGBA":  # where it is fainter, Pillow's 8-bit products lose more digits
+        picture.putalpha(Image.fromarray(random_frame(3000, 4000)[..., 0] | 128))
+
+    def crop_and_resize() -> np.ndarray:
+        return np.array(picture.crop(ONE_BOX).resize((224, 224), Image.Resampling.BILINEAR))
+
+    ours = partial(roi_ops.resized_crop, picture, np.float32([ONE_BOX]), 224, dtype=torch.uint8)
+    return Row(ours, "Pillow", crop_and_resize, ONE_LEVEL if mode == "RGB" else 3 * ONE_LEVEL)
+
+
+def mirrored() -> Row:
+    frame, (x1, y1, x2, y2) = random_frame(*FRAME)[:, ::-1], ONE_BOX
+    ours = partial(
+        roi_ops.resized_crop, frame, np.float32([ONE_BOX]), 224, antialias=False, dtype=torch.uint8
+    )
+    return Row(
+        ours, "`cv2.resize`", partial(cv2.resize, frame[y1:y2, x1:x2], (224, 224)), ONE_LEVEL
+    )
 
 
 def faces_back() -> Row:
@@ -219,6 +244,9 @@ ROWS: dict[str, Callable[[], Row]] = {
     "third": partial(whole_frame, (360, 640)),
     "cubic_lines": cubic_lines,
     "cubic_volume": cubic_volume,
+    "pillow": partial(of_a_picture, "RGB"),
+    "pillow_rgba": partial(of_a_picture, "RGBA"),
+    "mirrored": mirrored,
     "faces_back": faces_back,
     "labels_back": labels_back,
     "one_back": one_back,

@@ -10,8 +10,8 @@ from roi_ops._core.call import Call
 from roi_ops._core.conventions import Convention
 from roi_ops._core.errors import are_known
 from roi_ops._core.options import Options
-from roi_ops._dispatch.eager import ready_crops
-from roi_ops._dispatch.ops import crops_of, map_gradient
+from roi_ops._dispatch.ops import map_gradient
+from roi_ops._dispatch.routes import routed
 from roi_ops._export.tracing import traced_whole
 
 
@@ -29,7 +29,9 @@ def _options(
     )
 
 
-def _checked(name: str, image: Tensor, boxes: Tensor, box_ind: Tensor, options: Options) -> Call:
+def _checked(
+    image: Tensor, boxes: Tensor, box_ind: Tensor, options: Options, name: str = "image"
+) -> Call:
     """The old kernels read only an image's first four sizes, and only as many indices as there are
     boxes. Callers came to rely on both."""
     image, boxes = checks.tensor(name, image), as_tensor("boxes", boxes)
@@ -60,9 +62,7 @@ def crop(
     if options.convention != Convention.CROP:
         # The old RoIAlign saved boxes of its own, so callers may change theirs before backward.
         boxes = as_tensor("boxes", boxes).detach().clone()
-    if box_ind is not None and (crops := ready_crops(image, boxes, box_ind, options)) is not None:
-        return crops
-    return crops_of(_checked("image", image, boxes, box_ind, options))
+    return routed(_checked, image, boxes, box_ind, options)
 
 
 def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor) -> Tensor:
@@ -73,5 +73,5 @@ def image_gradient(grads: Tensor, boxes: Tensor, box_ind: Tensor, image: Tensor)
         size=tuple(grads.shape[2:]),
         scales=(1.0, 1.0),
     )
-    call = _checked("grad_image", image, boxes, box_ind, options)
+    call = _checked(image, boxes, box_ind, options, name="grad_image")
     return map_gradient(call, grads).view(image.shape)

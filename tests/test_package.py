@@ -78,7 +78,7 @@ def modules_used_by_each():
 
 def test_imports_point_down_the_layers():
     edges = [(user, each) for user, used in modules_used_by_each().items() for each in used]
-    assert ("roi_ops._api.align", "roi_ops._dispatch.eager") in edges
+    assert ("roi_ops._api.align", "roi_ops._dispatch.routes") in edges
     assert [(user, used) for user, used in edges if layer_of(used) < layer_of(user)] == []
 
 

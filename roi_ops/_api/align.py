@@ -13,7 +13,7 @@ from .._arguments.options import planar_options, remembered
 from .._core.conventions import Convention, Mode
 from .._core.errors import wrong
 from .._core.options import MAX_SAMPLES_OF_A_MAXIMUM, Options
-from .._dispatch.eager import crops_of_table
+from .._dispatch.routes import crops_of_table
 from .._export.tracing import traced_whole
 
 Reduction = Literal["avg", "max"]
@@ -111,7 +111,7 @@ def roi_align(
         box_grad,
         channels_last,
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 @traced_whole
@@ -164,7 +164,7 @@ def roi_align_3d(
         box_grad,
         channels_last,
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 @traced_whole
@@ -213,7 +213,7 @@ def ps_roi_align(
         mode=Mode.POSITION_SENSITIVE,
         channels_last=channels_last,
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 @traced_whole
@@ -261,7 +261,7 @@ def roi_align_rotated(
         sampling_ratio,
         channels_last=channels_last,
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 class RoIAlign(OptionsModule):

@@ -11,11 +11,11 @@ from .._arguments.call import checked_apart
 from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
 from .._arguments.options import remembered
+from .._core.call import Call
 from .._core.conventions import BOX_GRADIENT, Convention
 from .._core.errors import wrong
 from .._core.options import Options
-from .._dispatch.eager import ready_crops
-from .._dispatch.ops import crops_of
+from .._dispatch.routes import routed
 from .._export.tracing import traced_whole
 
 Method = Literal["bilinear", "nearest"]
@@ -51,11 +51,9 @@ def _options(
     return options
 
 
-def _crops(image: Tensor, boxes: Any, indices: Any, options: Options) -> Tensor:
-    if indices is not None and (crops := ready_crops(image, boxes, indices, options)) is not None:
-        return crops
-    return crops_of(
-        checked_apart("image", image, boxes, options, indices=indices, indices_name="box_indices")
+def _checked(image: Tensor, boxes: Any, indices: Any, options: Options) -> Call:
+    return checked_apart(
+        "image", image, boxes, options, indices=indices, indices_name="box_indices"
     )
 
 
@@ -103,7 +101,7 @@ def crop_and_resize(
     options = _options(
         "crop_and_resize", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
-    return _crops(image, boxes, box_indices, options)
+    return routed(_checked, image, boxes, box_indices, options)
 
 
 @traced_whole
@@ -149,7 +147,7 @@ def crop_and_resize_3d(
     options = _options(
         "crop_and_resize_3d", crop_size, method, extrapolation_value, box_grad, channels_last, dtype
     )
-    return _crops(image, boxes, box_indices, options)
+    return routed(_checked, image, boxes, box_indices, options)
 
 
 class CropAndResize(OptionsModule):

@@ -10,9 +10,9 @@ from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
 from .._arguments.photo_options import FITS, Filter, Fitting, Padding, PerChannel, photo_request
+from .._backends.choice import kernels_for
 from .._core.conventions import CORNERS, INNERMOST_FIRST, Convention
 from .._core.errors import wrong_shape
-from .._dispatch.eager import kernels_for
 from .._dispatch.photos import photo_crops
 from .._export.tracing import traced_whole
 from .._geometry.fit import used_cells

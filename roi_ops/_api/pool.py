@@ -7,7 +7,7 @@ from .._arguments.checks import Size
 from .._arguments.module import OptionsModule
 from .._arguments.options import planar_options
 from .._core.conventions import Convention, Mode
-from .._dispatch.eager import crops_of_table
+from .._dispatch.routes import crops_of_table
 from .._export.tracing import traced_whole
 
 
@@ -38,7 +38,7 @@ def roi_pool(
         A `[K, C, height, width]` tensor for K boxes.
     """
     options = planar_options("roi_pool", Convention.POOL, output_size, spatial_scale, mode=Mode.MAX)
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 @traced_whole
@@ -75,7 +75,7 @@ def ps_roi_pool(
         spatial_scale,
         mode=Mode.POSITION_SENSITIVE,
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 @traced_whole
@@ -113,7 +113,7 @@ def precise_roi_pool(
     options = planar_options(
         "precise_roi_pool", Convention.PRECISE, output_size, spatial_scale, box_grad=box_grad
     )
-    return crops_of_table("input", input, boxes, options)
+    return crops_of_table(input, boxes, options)
 
 
 class RoIPool(OptionsModule):

@@ -9,9 +9,9 @@ from .._arguments.checks import Size
 from .._arguments.images import AnyImage
 from .._arguments.module import OptionsModule
 from .._arguments.photo_options import Fitting, Padding, PerChannel, WarpFilter, photo_request
+from .._backends.choice import kernels_for
 from .._core.conventions import INNERMOST_FIRST, Convention
 from .._core.errors import wrong
-from .._dispatch.eager import kernels_for
 from .._dispatch.photos import photo_crops
 from .._export.tracing import traced_whole
 

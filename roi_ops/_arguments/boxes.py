@@ -1,7 +1,7 @@
 """Brings boxes and their indices, in whatever form they come, into the one that the ops take."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._core.conventions import CORNERS, MATRIX, coordinate_count
 from .._core.errors import check_count, wrong, wrong_shape
 from .._core.options import sum_dtype
 from .._core.subclasses import as_plain
+from .._core.watchers import is_plain
 from . import bounding_boxes
 
 if TYPE_CHECKING:
@@ -154,24 +155,22 @@ def coordinates(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor
     return _like(_where_it_is(name, boxes, form, dims, dtype), dtype, feature_map)
 
 
-def of_one_image(name: str, boxes: Any, form: int, feature_map: Tensor) -> Tensor:
+def _is_nothing(boxes: Any) -> bool:
     """Some detectors give None for an image in which they found nothing."""
-    if boxes is None or (isinstance(boxes, (list, tuple)) and not boxes):
-        count = coordinate_count(form, feature_map.ndim - 2)
-        return feature_map.new_zeros((0, count), dtype=_precision(form, feature_map))
-    return coordinates(name, boxes, form, feature_map)
+    return boxes is None or (isinstance(boxes, (list, tuple)) and not boxes)
 
 
 def of_the_only_image(boxes: Any, form: int, feature_map: Tensor) -> Tensor:
     """For a photo op, which also takes one box, quad or matrix by itself."""
     name, count = argument_name(form), coordinate_count(form, feature_map.ndim - 2)
-    is_nothing = boxes is None or (isinstance(boxes, (list, tuple)) and not boxes)
-    if not (is_nothing or bounding_boxes.has_format(boxes)):
+    if _is_nothing(boxes):
+        return feature_map.new_zeros((0, count), dtype=_precision(form, feature_map))
+    if not bounding_boxes.has_format(boxes):
         boxes = as_tensor(name, boxes)
         is_folded = form in _FOLDED and boxes.ndim == 2 and boxes.shape[1] == _FOLDED[form][1]
         if (is_folded or boxes.ndim == 1) and boxes.numel() == count:
             boxes = boxes[None]
-    return of_one_image(name, boxes, form, feature_map)
+    return coordinates(name, boxes, form, feature_map)
 
 
 def table_by_itself(name: str, boxes: Any, form: int) -> Tensor:
@@ -213,15 +212,64 @@ def is_list_of_tables(boxes: Any) -> bool:
     return isinstance(first, Tensor) or np.ndim(first) > 1 or np.size(first) == 0
 
 
+def kind_of_tables(tables: Sequence[Any]) -> Hashable:
+    """What the checks see of each, but for its length. None if they differ in that."""
+    kinds = {
+        (each.shape[1:], each.dtype, getattr(each, "device", None))
+        if type(each) in (Tensor, np.ndarray) and each.ndim > 1
+        else None
+        for each in tables
+    }
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def are_plain_numbers(table: Any) -> bool:
+    """Whether `as_rows` can convert it."""
+    return isinstance(table, Tensor) or (table.dtype.kind in "fiu" and table.dtype.isnative)
+
+
+def as_rows(table: Any, columns: int) -> Tensor:
+    if isinstance(table, np.ndarray):
+        return torch.from_numpy(table.copy().reshape(-1, columns))
+    return table if table.shape[1:] == (columns,) else table.reshape(-1, columns)
+
+
+def joined(tables: Sequence[Any], columns: int, dtype: torch.dtype, feature_map: Tensor) -> Boxes:
+    """From a checked table for each image. On the host they become one, for a single upload."""
+    join: Any = torch.cat if isinstance(tables[0], Tensor) else np.concatenate
+    table, counts = as_rows(join(tables), columns), [each.shape[0] for each in tables]
+    if not (table.is_cpu and is_plain(())):
+        table = _like(table, dtype, feature_map)
+        runs = [table.new_full((count,), n, dtype=torch.int64) for n, count in enumerate(counts)]
+        return Boxes(table, torch.cat(runs))
+    indices = torch.from_numpy(np.arange(len(counts), dtype=np.int64).repeat(counts))
+    if feature_map.is_cpu:
+        return Boxes(_like(table, dtype, feature_map), indices)
+    with_indices = torch.cat([indices[:, None].to(dtype), table.to(dtype)], 1)
+    return Boxes(with_indices.to(feature_map.device), None)
+
+
 def by_image(boxes: Sequence[Any], form: int, feature_map: Tensor) -> Boxes:
     """From a table for each image."""
-    name = argument_name(form)
-    given = boxes if len(boxes) else [None]
-    tables = [of_one_image(f"{name}[{i}]", each, form, feature_map) for i, each in enumerate(given)]
-    indices = [
-        each.new_full((each.shape[0],), i, dtype=torch.int64) for i, each in enumerate(tables)
+    name, dims, dtype = argument_name(form), feature_map.ndim - 2, _precision(form, feature_map)
+    columns = coordinate_count(form, dims)
+    if is_plain(()) and kind_of_tables(boxes) and are_plain_numbers(boxes[0]):
+        _where_it_is(f"{name}[0]", boxes[0], form, dims, dtype)  # which checks them all
+        return joined(list(boxes), columns, dtype, feature_map)
+    tables = {
+        number: _where_it_is(f"{name}[{number}]", each, form, dims, dtype)
+        for number, each in enumerate(boxes)
+        if not _is_nothing(each)
+    }
+    first = next(iter(tables.values())) if tables else feature_map
+    place = first if all([each.is_cpu for each in tables.values()]) else feature_map
+    in_one_place = [
+        _like(tables[number], dtype, place)
+        if number in tables
+        else place.new_zeros((0, columns), dtype=dtype)
+        for number in range(max(len(boxes), 1))
     ]
-    return Boxes(torch.cat(tables), torch.cat(indices))
+    return joined(in_one_place, columns, dtype, feature_map)
 
 
 def indexed(boxes: Any, form: int, feature_map: Tensor, is_one_of_many: bool = False) -> Boxes:

@@ -1,6 +1,10 @@
-"""Brings a photo op's image, in whatever form it comes, into tensors that share its memory."""
+"""Brings a photo op's image, in whatever form it comes, into tensors that share its memory.
 
-from collections.abc import Sequence
+Where none can, a single zero stands in for the pixels, and a Reader copies those that are needed.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
@@ -21,7 +25,10 @@ _SIDES = {2: "H, W", 3: "D, H, W"}
 _CHANNELS_SECOND = {2: (0, 3, 1, 2), 3: (0, 4, 1, 2, 3)}
 _MOST_CHANNELS, _LEAST_SIDE = 4, 16  # of what is surely a picture
 _LEAST_SIDE_OF_A_STACK = 32
-_SPECIAL_MODES = "RGBA", "LA", "LAB"  # of Pillow; see pillow_modes.py
+
+Array = np.ndarray[Any, Any]
+Window = tuple[slice, ...]  # along each side
+Reader = Callable[[Window], Array]  # it gives [1, C, *sides], with no gaps in memory
 
 
 class _Image(NamedTuple):
@@ -29,7 +36,7 @@ class _Image(NamedTuple):
     dtype: torch.dtype  # as it was given; an export to ONNX converts bytes
     is_single: bool
     is_reversed: bool = False  # the user's first channel is its last: torch has no negative strides
-    special_mode: str | None = None
+    readers: Sequence[Reader] = ()  # for each of the N, if `pixels` is a stand-in
 
 
 class Images(NamedTuple):
@@ -40,13 +47,14 @@ class Images(NamedTuple):
     dtype: torch.dtype
     is_single: bool  # so its boxes have no index
     reversed: tuple[int, ...]  # the numbers of such parts
-    special_modes: tuple[tuple[int, str], ...]  # with the numbers of their parts
+    readers: dict[int, Reader]  # by the image's number in the batch
 
 
-def _as_writable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """The same memory. torch would warn of a read-only array, though we never write to it."""
-    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=array))
+def sharing_memory(array: Array) -> Tensor:
+    if not array.flags.writeable:  # torch would warn of that, though we never write to it
+        interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=array))
+    return torch.from_numpy(array)
 
 
 def _in_the_other_layout(name: str, shape: Sequence[int], cure: str, other_kind: str) -> ValueError:
@@ -76,14 +84,11 @@ def _from_tensor(name: str, tensor: Tensor, dims: int) -> _Image:
         order = "2, 0, 1" if len(shape) == 3 else "0, 3, 1, 2"
         cure = f"a tensor has its channels first; call .permute({order})"
         raise _in_the_other_layout(name, shape, cure, "a numpy array, with its channels last")
-    missing = dims + 2 - len(shape)
-    pixels = floats_for_onnx(tensor)
-    return _Image(
-        pixels[(None,) * missing] if missing else pixels, tensor.dtype, is_single=missing > 0
-    )
+    pixels = view_of(floats_for_onnx(tensor), dims)
+    return _Image(pixels, tensor.dtype, is_single=len(shape) < dims + 2)
 
 
-def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
+def _check_layout(name: str, array: Array, dims: int) -> None:
     shape, sides = array.shape, _SIDES[dims]
     if not dims <= array.ndim <= dims + 2:
         expected = f"[{sides}], [{sides}, C] or [N, {sides}, C]"
@@ -103,36 +108,75 @@ def _check_layout(name: str, array: np.ndarray[Any, Any], dims: int) -> None:
         raise _in_the_other_layout(name, shape, cure, "a tensor, with its channels first")
 
 
-def as_batch(array: np.ndarray[Any, Any], dims: int) -> np.ndarray[Any, Any]:
+def as_batch(array: Array, dims: int) -> Array:
     """A view, [N, C, *sides]."""
     if array.ndim == dims:
         return array[None, None]
     return (array[None] if array.ndim == dims + 1 else array).transpose(_CHANNELS_SECOND[dims])
 
 
-def torch_can_view(array: np.ndarray[Any, Any]) -> bool:
+def torch_can_view(array: Array) -> bool:
     """numpy's flags pass over the stride of a side of 1, which torch does not."""
     size = array.itemsize or 1
     has_plain_strides = all([each >= 0 and each % size == 0 for each in array.strides])
     return has_plain_strides and array.dtype.isnative and array.flags.aligned
 
 
-def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def native_copy(array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), order="K")
 
 
-def from_numpy(name: str, array: np.ndarray[Any, Any], dims: int) -> _Image:
+def _with_rising_channels(batch: Array) -> Array:
+    return batch[:, ::-1] if batch.strides[1] < 0 else batch
+
+
+def is_viewed(image: Any, dims: int) -> bool:
+    """Whether `view_of` serves this tensor or array."""
+    if isinstance(image, Tensor):
+        return image.ndim <= dims + 2
+    return torch_can_view(_with_rising_channels(as_batch(image, dims)))
+
+
+def view_of(image: Any, dims: int) -> Tensor:
+    """[N, C, *sides]"""
+    if isinstance(image, np.ndarray):
+        return sharing_memory(_with_rising_channels(as_batch(image, dims)))
+    missing = dims + 2 - image.ndim
+    return image[(None,) * missing] if missing else image
+
+
+def _stand_in(dtype: Any, shape: Sequence[int]) -> Tensor:
+    return torch.from_numpy(np.zeros((), dtype.newbyteorder("="))).expand(shape)
+
+
+def _read_array(image: Array, window: Window) -> Array:
+    part = image[(None, ..., *window)]
+    if part.shape[1] > _MOST_CHANNELS:
+        return native_copy(part)
+    copy = np.empty_like(part, part.dtype.newbyteorder("="))
+    for channel in range(part.shape[1]):  # numpy is slow to copy a few numbers at a time
+        copy[:, channel] = part[:, channel]
+    return copy
+
+
+def from_numpy(name: str, array: Array, dims: int) -> _Image:
     batch, is_single = as_batch(array, dims), array.ndim < dims + 2
-    is_reversed = batch.strides[1] < 0
-    if is_reversed:
-        batch = batch[:, ::-1]
-    if not torch_can_view(batch):
-        batch = native_copy(batch)
     try:
-        pixels = torch.from_numpy(batch if batch.flags.writeable else _as_writable(batch))
+        if torch_can_view(rising := _with_rising_channels(batch)):
+            pixels = sharing_memory(rising)
+            return _Image(pixels, pixels.dtype, is_single, is_reversed=rising is not batch)
+        pixels = _stand_in(array.dtype, batch.shape)
     except TypeError as error:
         raise ValueError(f"{name} has dtype {array.dtype}, expected integers or floats") from error
-    return _Image(pixels, pixels.dtype, is_single, is_reversed)
+    readers = [functools.partial(_read_array, each) for each in batch]
+    return _Image(pixels, pixels.dtype, is_single, readers=readers)
+
+
+def _read_picture(picture: Any, window: Window) -> Array:
+    rows, columns = window
+    box = columns.start, rows.start, columns.stop, rows.stop
+    array = np.asarray(picture if box == (0, 0, *picture.size) else picture.crop(box))
+    return as_batch(array if array.dtype.isnative else native_copy(array), dims=2)
 
 
 def _from_pillow(name: str, picture: Any, takes_palettes: bool) -> _Image:
@@ -142,8 +186,10 @@ def _from_pillow(name: str, picture: Any, takes_palettes: bool) -> _Image:
             f"{name} has mode {picture.mode}, whose numbers are places in a palette. For labels, "
             f'pass interpolation="nearest". For a picture, call .convert("{mode}") first'
         )
-    image = from_numpy(name, np.asarray(picture), dims=2)
-    return image._replace(special_mode=picture.mode if picture.mode in _SPECIAL_MODES else None)
+    read = functools.partial(_read_picture, picture)
+    sample = read((slice(0, 1), slice(0, 1)))  # which also makes Pillow decode a file
+    pixels = _stand_in(sample.dtype, (*sample.shape[:2], picture.height, picture.width))
+    return _Image(pixels, pixels.dtype, is_single=True, readers=[read])
 
 
 def _read(name: str, given: Any, dims: int, takes_palettes: bool) -> _Image:
@@ -167,19 +213,20 @@ def _kind_of(image: _Image) -> tuple[int, torch.dtype, torch.device]:
     return image.pixels.shape[1], image.dtype, image.pixels.device
 
 
-def are_tensors(given: Any) -> bool:
-    entries = given if isinstance(given, (list, tuple)) else [given]
-    return all([isinstance(each, Tensor) for each in entries])
+def entries_of(image: Any) -> list[Any]:
+    return list(image) if isinstance(image, (list, tuple)) else [image]
+
+
+def are_tensors(image: Any) -> bool:
+    return all([isinstance(each, Tensor) for each in entries_of(image)])
 
 
 def read_images(given: Any, *, dims: int, takes_palettes: bool = False) -> Images:
     name = "image" if dims == 2 else "volume"
     if not isinstance(given, (list, tuple)):
-        pixels, dtype, is_single, is_reversed, mode = _read(name, given, dims, takes_palettes)
-        special_modes = ((0, mode),) if mode else ()
-        return Images(
-            [pixels], [name], dtype, is_single, (0,) if is_reversed else (), special_modes
-        )
+        pixels, dtype, is_single, is_reversed, readers = _read(name, given, dims, takes_palettes)
+        reversed_parts = (0,) if is_reversed else ()
+        return Images([pixels], [name], dtype, is_single, reversed_parts, dict(enumerate(readers)))
     if not given:
         raise wrong(name, "an empty list", f"at least one {name}")
     names = [f"{name}[{number}]" for number in range(len(given))]
@@ -197,7 +244,5 @@ def read_images(given: Any, *, dims: int, takes_palettes: bool = False) -> Image
         images[0].dtype,
         is_single=False,
         reversed=tuple([number for number, each in enumerate(images) if each.is_reversed]),
-        special_modes=tuple(
-            [(n, each.special_mode) for n, each in enumerate(images) if each.special_mode]
-        ),
+        readers={number: each.readers[0] for number, each in enumerate(images) if each.readers},
     )

@@ -13,17 +13,21 @@ from .._core.tensors import indexable
 from .._core.watchers import has_values, is_plain
 from . import checks
 from .boxes import as_tensor
-from .images import Images, as_batch, from_numpy, read_images, torch_can_view
+from .images import (
+    Images,
+    as_batch,
+    entries_of,
+    from_numpy,
+    native_copy,
+    read_images,
+    torch_can_view,
+)
 
 # [N, C, *sides], in the memory of the user's image. It stays an array if torch cannot view that.
 Canvas = Tensor | np.ndarray[Any, Any]
 
 _SIDES = {2: "h, w", 3: "d, h, w"}
 _ALPHA_ROUNDING = 1e-3  # as a blur leaves it
-
-
-def entries_of(image: Any) -> list[Any]:
-    return list(image) if isinstance(image, (list, tuple)) else [image]
 
 
 def of_the_same_kind(image: Any, entries: list[Any]) -> Any:
@@ -66,23 +70,10 @@ def apart_from(entries: Sequence[Canvas], source: Tensor) -> Tensor:
     return source.clone() if overlaps else source
 
 
-def _is_foreign(entry: Any) -> bool:
-    return isinstance(entry, np.ndarray) and entry.ndim > 0 and not torch_can_view(entry)
-
-
 def described(image: Any, dims: int) -> Images:
-    """Checks the images. Where reading one would copy it, a single zero stands for its pixels."""
-    entries = entries_of(image)
-    for number, each in enumerate(entries):
-        if not isinstance(each, Tensor) and hasattr(each, "getbands"):
-            raise TypeError(
-                "image is a PIL image, expected a tensor or an array; call np.array on it"
-            )
-        if _is_foreign(each):
-            entries[number] = np.broadcast_to(
-                np.zeros((), each.dtype.newbyteorder("=")), each.shape
-            )
-    return read_images(of_the_same_kind(image, entries), dims=dims)
+    if any([not isinstance(e, Tensor) and hasattr(e, "getbands") for e in entries_of(image)]):
+        raise TypeError("image is a PIL image, expected a tensor or an array; call np.array on it")
+    return read_images(image, dims=dims)
 
 
 def check_writable(image: Any, images: Images) -> None:
@@ -104,8 +95,10 @@ def check_writable(image: Any, images: Images) -> None:
 
 
 def canvases_of(image: Any, images: Images, dims: int) -> list[Canvas]:
-    pairs = zip(entries_of(image), images.parts)
-    return [as_batch(entry, dims) if _is_foreign(entry) else part for entry, part in pairs]
+    return [
+        as_batch(entry, dims) if number in images.reversed or number in images.readers else part
+        for number, (entry, part) in enumerate(zip(entries_of(image), images.parts))
+    ]
 
 
 def _from_array(array: np.ndarray[Any, Any], image: Tensor) -> Tensor:
@@ -113,8 +106,7 @@ def _from_array(array: np.ndarray[Any, Any], image: Tensor) -> Tensor:
     if array.ndim != image.ndim or array.shape[-1] != channels:
         expected = f"[K, {_SIDES[dims]}, {channels}], as an array has the image's channels last"
         raise ValueError(f"crops has shape {list(array.shape)}, expected {expected}")
-    crops = from_numpy("crops", array, dims)
-    return crops.pixels.flip(1) if crops.is_reversed else crops.pixels
+    return from_numpy("crops", array if torch_can_view(array) else native_copy(array), dims).pixels
 
 
 def checked_crops(given: Any, image: Tensor, box_count: int, options: Options) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.call import Call
+from .._core.watchers import is_plain
 from .native import library, passes
 
 
@@ -78,3 +79,11 @@ def backend_for(tensor: Tensor) -> Backend:
         if device.type != "cuda" or not library.may_recover(device.index):
             chosen[device] = backend
     return backend
+
+
+def kernels_for(boxes: Tensor) -> passes.CpuBackend | None:
+    """For a formula of boxes alone, whose dozens of torch ops would take as long as a crop."""
+    if not (is_plain([boxes]) and boxes.is_cpu) or boxes.requires_grad:
+        return None
+    backend = backend_for(boxes)
+    return backend if isinstance(backend, passes.CpuBackend) else None

@@ -9,7 +9,9 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -51,13 +53,14 @@ def outside_the_trace() -> Iterator[None]:
         torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
-def is_plain(tensors: Iterable[Tensor | None]) -> bool:
+def is_plain(tensors: Iterable[Any]) -> bool:
+    """Whether nothing watches, and each of these is an ordinary tensor or array, or None."""
     if is_dynamo_compiling() or not _CAN_TELL or forward_ad._current_level >= 0:
         return False
     if _transforms() or _dispatch_modes() or has_function_modes() or is_jit_tracing():
         return False
     for tensor in tensors:
-        if tensor is None:
+        if tensor is None or type(tensor) is np.ndarray:
             continue
         # Batched gradients, and tensors that outlive a transform, have no storage.
         if type(tensor) not in PLAIN_TYPES or tensor.is_meta or not _has_storage(tensor):

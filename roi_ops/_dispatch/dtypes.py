@@ -13,7 +13,8 @@ from .._core.tensors import empty_crops, indexable, pieces_of, rounded_number
 from .._geometry.copies import blends_no_pixels
 from .._geometry.finish import as_result
 
-_DIRECT = {
+# From a map to crops, in one pass of a back end.
+DIRECT = {
     (source, wanted)
     for source in KERNEL_DTYPES
     for wanted in KERNEL_DTYPES
@@ -89,7 +90,7 @@ def _blend_wide_integers(call: Call, crops: Tensor, winners: Tensor | None) -> N
 
 def forward_into(crops: Tensor, call: Call, winners: Tensor | None = None) -> None:
     source, wanted, options = call.operands[0].dtype, crops.dtype, call.options
-    if (source, wanted) in _DIRECT:
+    if (source, wanted) in DIRECT:
         backend_for(crops).forward(call, crops, winners)
     elif source not in COPIED_DTYPES:
         sums = _crops(call.operands, call, options.but(dtype=sum_dtype(source)))

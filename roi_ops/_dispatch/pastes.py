@@ -13,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .._arguments import checks, pastes
 from .._arguments.call import checked_photos
-from .._arguments.images import Images, are_tensors
+from .._arguments.images import Images, are_tensors, entries_of
 from .._core.call import Boxes, Call
 from .._core.options import Options
 from .._core.watchers import is_making_a_program, is_plain, is_transforming
@@ -34,7 +34,7 @@ def _checked(images: Images, crops: Any, boxes: Any, alpha: Any, options: Option
 
 
 def _by_the_op(image: Any, before: Sequence[Tensor], given: Paste, *, inplace: bool) -> Any:
-    entries, sources = pastes.entries_of(image), given.sources()
+    entries, sources = entries_of(image), given.sources()
     if inplace:  # the backward pass may read what this overwrites
         sources = [pastes.apart_from(entries, each) for each in sources]
         # A recorded program may later be given an alpha that needs a gradient.
@@ -57,7 +57,7 @@ def paste(image: Any, crops: Any, boxes: Any, *, alpha: Any, inplace: Any, optio
     dims, inplace = len(options.size), checks.flag("inplace", inplace)
     images = pastes.described(image, dims)
     given = _checked(images, crops, boxes, alpha, options)
-    entries = pastes.entries_of(image)
+    entries = entries_of(image)
     if not (images.dtype.is_floating_point and any([isinstance(e, Tensor) for e in entries])):
         given = given.with_each_source(lambda each: each.detach())
     tensors = [*images.parts, *given.sources()]

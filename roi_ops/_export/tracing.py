@@ -25,11 +25,12 @@ def _find_proxy(values: Any) -> Proxy | None:
     for value in values:
         if type(value) in _HOLDS_NO_PROXY:
             continue
+        if isinstance(value, (list, tuple)):
+            value = None if _HOLDS_NO_PROXY.issuperset(map(type, value)) else _find_proxy(value)
+        elif isinstance(value, dict):
+            value = _find_proxy(value.values())
         if isinstance(value, Proxy):
             return value
-        inner = value.values() if isinstance(value, dict) else value
-        if isinstance(value, (list, tuple, dict)) and (proxy := _find_proxy(inner)) is not None:
-            return proxy
     return None
 
 

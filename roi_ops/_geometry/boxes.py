@@ -40,7 +40,7 @@ def is_regular(a: Any, b: Any, c: Any, d: Any) -> Any:
     return abs(a * d - b * c) > (abs(a * d) + abs(b * c)) * 2.0**-23
 
 
-def _corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
+def corners_of_matrices(matrices: Tensor, size: Sequence[int]) -> Tensor:
     """[K, 8]: where the crop's corners come from. A singular matrix gives NaN."""
     (height, width), (a, b, shift_x, c, d, shift_y) = size, matrices.split(1, 1)
     # In OpenCV's coordinates, a corner lies half a pixel before the first pixel or after the last.
@@ -62,7 +62,7 @@ def place(boxes: Boxes, options: Options, feature_map: Tensor) -> Placed:
         levels = nearest_levels(options.canonical_octave + octaves + 1e-6, options.scales[::2])
     used, finite = indices != -1, (coordinates.abs() < torch.inf).all(1)
     if options.box_form() == MATRIX:
-        coordinates = _corners_of_matrices(coordinates, options.size).to(
+        coordinates = corners_of_matrices(coordinates, options.size).to(
             sum_dtype(feature_map.dtype)
         )
     if options.clip:

@@ -8,7 +8,7 @@ from .._arguments import checks
 from .._arguments.module import OptionsModule
 from .._arguments.options import planar_options
 from .._core.conventions import Convention
-from .._dispatch.eager import crops_of_table
+from .._dispatch.routes import crops_of_table
 from .._export.tracing import traced_whole
 from . import _stand_in
 
@@ -27,7 +27,7 @@ def install() -> None:
 def _sample_points(features: Tensor, rois: Tensor, size: tuple[int, int], scale: float) -> Tensor:
     """The pickled fx graphs of every release name this function."""
     options = planar_options("faster_rcnn_align", Convention.FASTER_RCNN, size, scale)
-    return crops_of_table("input", features, rois, options)
+    return crops_of_table(features, rois, options)
 
 
 class _Points(OptionsModule):
