@@ -81,15 +81,24 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--thorough"):
-        left_out = [each for each in items if each.get_closest_marker("thorough")]
-        items[:] = [each for each in items if not each.get_closest_marker("thorough")]
-        config.hook.pytest_deselected(items=left_out)
+    left_out = {
+        "thorough": not config.getoption("--thorough"),
+        "cuda": not torch.cuda.is_available(),
+    }
+    kept, others = [], []
+    for each in items:
+        is_left_out = any(left_out.get(mark.name) for mark in each.iter_markers())
+        (others if is_left_out else kept).append(each)
+    items[:] = kept
+    config.hook.pytest_deselected(items=others)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not torch.cuda.is_available():
+        terminalreporter.write_line("There is no GPU, so the tests marked cuda were left out.")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
     if item.get_closest_marker("toolchain") and sys.platform != "linux":
         pytest.skip("the tests' own native builds are written for Linux")
 

@@ -93,13 +93,13 @@ class Forward {
     // Thousands of batches in one cell would lose digits in float32.
     std::vector<double> totals(footprint.is_long ? size : 0);
     const int pitch = pitch_for(step.slice.channels);
-    for_each_batch_of_points(
-        box, step.cells, footprint.rect, [&](const Point<P>* points, int count) {
-          step.kernels.sum_points(step.source, points, count, tile);
-          if (totals.empty()) return;
-          for (int i = points->cell * pitch; i < (points[count - 1].cell + 1) * pitch; ++i)
-            totals[i] += std::exchange(tile[i], P(0));
-        });
+    const auto add = [&](Runs<P> points, int64_t first, int64_t count) {
+      step.kernels.sum_points(step.source, points, count, tile + first * pitch);
+      if (totals.empty()) return;
+      for (int64_t i = first * pitch; i < (first + count) * pitch; ++i)
+        totals[i] += std::exchange(tile[i], P(0));
+    };
+    for_each_batch_of_points(problem_, box, step.taps.rows, step.cells, footprint.rect, add);
     for (size_t i = 0; i < totals.size(); ++i) tile[i] = static_cast<P>(totals[i]);
   }
 

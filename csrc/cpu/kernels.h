@@ -61,18 +61,18 @@ struct Runs {
 };
 
 // For sums, `rows` includes the depth. For Mode::Max the three axes stay apart and a tap is a
-// sample: its pixel (-1 outside the map) and its fraction toward the next.
+// sample: its pixel (-1 outside the map) and its fraction toward the next. A box on points has only
+// `rows`, with the runs of all its cells, and only if the plan kept them.
 template <class W>
 struct BoxTaps {
   Runs<W> depth, rows, columns;
 };
 
-// A tap of a box that does not separate by axis. `cell` counts within the tile.
-template <class P>
-struct Point {
-  int cell, row, column;
-  P weight;
-};
+// A box that does not separate by axis has a run for each cell, whose taps are not in order. Their
+// index holds a row and a column.
+ROI_INLINE int64_t point_index(int row, int column) { return int64_t{row} << 32 | column; }
+ROI_INLINE int64_t row_of_point(int64_t index) { return index >> 32; }
+ROI_INLINE int64_t column_of_point(int64_t index) { return index & 0xFFFFFFFF; }
 
 // A [channels, pixels] piece of a tensor.
 struct Strip {
@@ -143,7 +143,7 @@ struct TensorKernels {
   void (*fill)(P value, const Strip& to);
 
   void (*sum)(const Source&, const BoxTaps<P>&, const Rect& cells, P fill, P* tile, Destination);
-  void (*sum_points)(const Source&, const Point<P>*, int count, P* tile);  // adds to the tile
+  void (*sum_points)(const Source&, Runs<P>, int64_t cells, P* tile);  // adds to the tile
   // `winners`, if not null, receives three tiles: the z, y and x of each maximum. A number
   // takes the place of x.
   void (*maximum)(const Source&, const BoxTaps<P>&, const Rect& cells, Candidates, P* tile,
@@ -164,7 +164,7 @@ struct Kernels {
   TensorKernels<P> of[8];  // by Dtype; only those whose sums are P
 
   void (*spread)(const P* tile, const BoxTaps<P>&, const Rect& cells, const Sink<P>&);
-  void (*spread_points)(const P* tile, const Point<P>*, int count, const Sink<P>&);
+  void (*spread_points)(const P* tile, Runs<P>, int64_t cells, const Sink<P>&);
   // `numbers` is a tile of whole pixels, and the window is as wide as the map. The sink has a spare
   // pixel after its window, which takes what lies outside.
   void (*spread_to_numbers)(const P* tile, const P* numbers, int64_t size, const Sink<P>&);

@@ -77,7 +77,7 @@ class Spreader {
 
   void add(const WindowVisit<P>& visit, bool by_lines) {
     if (!has(problem_, kSeparable)) {
-      if (!by_lines) return tiles_.add_points(visit);
+      if (!by_lines) return tiles_.add_points(visit, plan_.taps(visit.box, spare_).rows);
       return spread_quad(problem_, toolkit_, visit.box, visit.slice, visit.sink);
     }
     const BoxTaps<P> taps = plan_.taps(visit.box, visit.slice.cells, visit.sink.window, spare_);

@@ -27,7 +27,7 @@ NUMBERS = {
         "POOL": 7,
         "POSITION_SENSITIVE_POOL": 8,
         "FASTER_RCNN": 9,
-        "PASTE": 10,
+        "MASK_IN_BOX": 10,
         "PRECISE": 11,
         "ROTATED": 12,
         "SIZED_BIN": 13,

@@ -20,17 +20,18 @@ class TileSpread {
     });
   }
 
-  // A box on points keeps no taps, so they are made here, for a small square of cells at a time.
-  void add_points(const WindowVisit<P>& visit) {
+  // A small square of cells at a time, since only some of a large box's cells reach the window.
+  void add_points(const WindowVisit<P>& visit, Runs<P> kept) {
     constexpr int kSide = 8;
     const PointBox<P> box =
         point_box<P>(problem_, visit.box.number, problem_.levels[visit.box.place.level]);
     const Rect pixels = intersection(visit.box.footprint.rect, visit.sink.window);
     const auto add = [&](const Rect& cells) {
       const P* const tile = gradient_.load(visit, cells);
-      for_each_batch_of_points(box, cells, pixels, [&](const Point<P>* points, int count) {
-        toolkit_.on_tiles.spread_points(tile, points, count, visit.sink);
-      });
+      const auto spread = [&](Runs<P> points, int64_t first, int64_t count) {
+        toolkit_.on_tiles.spread_points(tile + first * visit.sink.pitch, points, count, visit.sink);
+      };
+      for_each_batch_of_points(problem_, box, kept, cells, pixels, spread);
     };
     for_cells_that_reach(box, visit.slice.cells, pixels, kSide, kSide, add);
   }

@@ -157,10 +157,11 @@ class WarpForward {
         has_nan |= cell[channel * pitch] != cell[channel * pitch];
       if (!has_nan) continue;
       P sums[kLanes] = {};
-      for_each_batch_of_points(box, in_row(row, column, column + 1), footprint,
-                               [&](const Point<P>* points, int count) {
-                                 toolkit_.map.sum_points(source, points, count, sums);
-                               });
+      const auto add = [&](Runs<P> points, int64_t /*first*/, int64_t count) {
+        toolkit_.map.sum_points(source, points, count, sums);
+      };
+      const Rect only_cell = in_row(row, column, column + 1);
+      for_each_batch_of_points(problem_, box, /*kept=*/{}, only_cell, footprint, add);
       for (int channel = 0; channel < source.channels; ++channel)
         cell[channel * pitch] = sums[channel];
     }

@@ -45,7 +45,8 @@ void Plan<W>::measure_boxes(Threads threads, bool may_stop) {
       for (Box* box = &boxes_[first]; box != boxes_.data() + last; ++box) {
         if (box->place.state != BoxState::Live) continue;
         if (!has(problem_, kSeparable)) {
-          box->footprint = point_footprint<P>(problem_, box->number, box->place.level);
+          const size_t used = std::min(others + table.bytes(), kKeptTapBytes);
+          if (measure_points(*box, table, kKeptTapBytes - used)) box->table = &tables_[job];
         } else if (others + table.bytes() < kKeptTapBytes) {
           if (table.bytes() == 0) table.reserve(problem_, boxes_.data() + last - box);
           box->entry = table.add(problem_, box->number, box->place.level, box->footprint);
@@ -61,6 +62,24 @@ void Plan<W>::measure_boxes(Threads threads, bool may_stop) {
   });
   const int64_t done = std::find(skipped.begin(), skipped.end(), true) - skipped.begin();
   boxes_.resize(std::min(done * boxes_per_table, count));
+}
+
+template <class W>
+bool Plan<W>::measure_points(Box& box, TapTable<W>& table, size_t free_bytes) const {
+  if constexpr (std::is_same_v<W, P>) {  // such boxes have no gradient
+    const PointBox<P> points = point_box<P>(problem_, box.number, problem_.levels[box.place.level]);
+    box.footprint = point_footprint(problem_, points);
+    const Rect cells = whole(problem_.crops);
+    const double bytes = box.footprint.taps * sizeof(Tap<P>) + area_of(cells) * sizeof(int64_t);
+    if (merges_taps(problem_, points) && bytes < static_cast<double>(free_bytes)) {
+      box.entry =
+          table.add_points(cells, kMostMergedTaps + 1, [&](int row, int column, auto* taps) {
+            return write_merged_taps(points.rotated, row, column, box.footprint.rect, taps);
+          });
+      return true;
+    }
+  }
+  return false;
 }
 
 template <class W>

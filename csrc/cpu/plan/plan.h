@@ -40,7 +40,7 @@ class Plan {
   Plan(const Boxes& boxes, Threads threads, int64_t first, bool may_stop);
   int64_t size() const { return static_cast<int64_t>(boxes_.size()); }
 
-  // A box's taps, worked out again in `spare` if they were not kept. Boxes on points have none.
+  // A box's taps, worked out again in `spare` if they were not kept. A box on points then has none.
   BoxTaps<W> taps(const Box& box, TapTable<W>& spare) const;
 
   // The same for a caller that needs only some cells and pixels. A volume's depth is always folded.
@@ -56,6 +56,8 @@ class Plan {
 
  private:
   void measure_boxes(Threads threads, bool may_stop);
+  bool measure_points(Box& box, TapTable<W>& table,
+                      size_t free_bytes) const;  // whether it kept taps
   void order_boxes();
 
   const Problem& problem_;

@@ -8,8 +8,7 @@
 namespace roi_ops::cpu {
 
 template <class P>
-Footprint point_footprint(const Problem& problem, int64_t box, int level) {
-  const PointBox<P> points = point_box<P>(problem, box, problem.levels[level]);
+Footprint point_footprint(const Problem& problem, const PointBox<P>& points) {
   const Span rows = span_of(points, Along::Height), columns = span_of(points, Along::Width);
   const Rect rect = rect_of(rows, columns);
   const double taps = taps_per_cell(points) * area_of(whole(problem.crops));
@@ -85,30 +84,78 @@ void for_each_tap_within(const PointBox<P>& box, int row, int column, const Rect
   for_cells_that_reach(samples, all, pixels, kSide, kSide, visit);
 }
 
-// Hands apply(points, count) the taps of the cells of a box on points that fall within `pixels`.
-// They are made on demand, because a large box has more of them than the map has pixels.
+constexpr int kMostMergedTaps = 256;  // of a cell
+
+// The samples of a rotated box's cell share most of their pixels. Where several tiles of channels
+// apply its taps, it pays to merge those, and to keep them.
+template <class P>
+bool merges_taps(const Problem& problem, const PointBox<P>& box) {
+  return problem.crops.channels > kTileChannels && !box.is_quad &&
+         taps_per_cell(box) <= kMostMergedTaps;
+}
+
+// Those within `pixels`. It returns their number, and needs room for one more than all.
+template <class P>
+int write_merged_taps(const RotatedBox<P>& box, int row, int column, const Rect& pixels,
+                      Tap<P>* taps) {
+  uint16_t latest[8][8] = {};  // the place of a tap, by the last bits of its pixel
+  int count = 0;
+  for_each_tap(box, row, column, {0, box.v.length}, {0, box.u.length}, [&](int y, int x, P weight) {
+    const int64_t index = point_index(y, x);
+    taps[count] = {index, 0};
+    uint16_t& known = latest[y & 7][x & 7];
+    const int place = taps[known].index == index ? known : count;
+    known = static_cast<uint16_t>(place);
+    taps[place].weight += weight;
+    count += place == count;
+  });
+  const auto is_outside = [&](const Tap<P>& tap) {
+    return !holds(pixels, row_of_point(tap.index), column_of_point(tap.index));
+  };
+  return static_cast<int>(std::remove_if(taps, taps + count, is_outside) - taps);
+}
+
+// Calls apply(runs, first, count) for the taps of some consecutive cells of a tile, at least for
+// those within `pixels`. A cell may come in several such batches. Unless the plan has `kept` them,
+// they are made on demand, because a large box has more of them than the map has pixels.
 template <class P, class Apply>
-void for_each_batch_of_points(const PointBox<P>& box, const Rect& cells, const Rect pixels,
-                              Apply apply) {
+void for_each_batch_of_points(const Problem& problem, const PointBox<P>& box, Runs<P> kept,
+                              const Rect& cells, const Rect pixels, Apply apply) {
+  if (kept.starts) {
+    for (int64_t row = cells.top; row < cells.bottom; ++row) {
+      const int64_t* const starts = kept.starts + row * problem.crops.side[kWidth] + cells.left;
+      apply(Runs<P>{starts, kept.taps}, (row - cells.top) * width_of(cells), width_of(cells));
+    }
+    return;
+  }
   constexpr int kBatch = 512;
-  Point<P> points[2 * kBatch];
-  int count = 0, cell = 0;
-  for (int64_t row = cells.top; row < cells.bottom; ++row) {
-    for (int64_t column = cells.left; column < cells.right; ++column, ++cell) {
-      // A cell is cut at the same places whatever came before it, so that its sum keeps its bits.
-      int64_t of_cell = 0;
-      for_each_tap_within(
-          box, static_cast<int>(row), static_cast<int>(column), pixels,
-          [&](int y, int x, P weight) {
-            if (y < pixels.top || y >= pixels.bottom || x < pixels.left || x >= pixels.right)
-              return;
-            points[count++] = {cell, y, x, weight};
-            if (++of_cell % kBatch == 0) apply(points, std::exchange(count, 0));
-          });
-      if (count >= kBatch) apply(points, std::exchange(count, 0));
+  Tap<P> taps[2 * kBatch];
+  int64_t starts[kTileCells + 1], first = 0, cell = 0;
+  int count = 0;
+  const auto flush = [&](int64_t next) {
+    starts[0] = 0;
+    starts[cell - first + 1] = std::exchange(count, 0);
+    apply(Runs<P>{starts, taps}, first, cell - first + 1);
+    first = next;
+  };
+  const bool merges = merges_taps(problem, box);
+  for (int row = rows_of(cells).begin; row < cells.bottom; ++row) {
+    for (int column = columns_of(cells).begin; column < cells.right; ++column, ++cell) {
+      starts[cell - first] = count;
+      if (merges) {
+        count += write_merged_taps(box.rotated, row, column, pixels, taps + count);
+      } else {
+        // A cell is cut at the same places whatever came before it, so its sum keeps its bits.
+        int64_t of_cell = 0;
+        for_each_tap_within(box, row, column, pixels, [&](int y, int x, P weight) {
+          if (!holds(pixels, y, x)) return;
+          taps[count++] = {point_index(y, x), weight};
+          if (++of_cell % kBatch == 0) flush(/*next=*/cell);
+        });
+      }
+      if (count >= kBatch || cell + 1 == area_of(cells)) flush(/*next=*/cell + 1);
     }
   }
-  if (count > 0) apply(points, count);
 }
 
 }  // namespace roi_ops::cpu

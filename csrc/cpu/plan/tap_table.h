@@ -90,6 +90,23 @@ class TapTable {
     return entry_of(axes, problem, cells, height, /*folds=*/true);
   }
 
+  // A run for each cell, from write(row, column, taps), which needs that much room and returns the
+  // number of its taps.
+  template <class Write>
+  Entry add_points(const Rect& cells, int room, Write write) {
+    const int64_t first = add_starts(area_of(cells));
+    int64_t* start = starts_.data() + first;
+    for (int row = 0; row < cells.bottom; ++row) {
+      for (int column = 0; column < cells.right; ++column) {
+        *start++ = tap_count_;
+        taps_.keep_and_grow(tap_count_, room);
+        tap_count_ += write(row, column, taps_.data() + tap_count_);
+      }
+    }
+    *start = tap_count_;
+    return {/*depth=*/first, /*rows=*/first, /*columns=*/first};
+  }
+
  private:
   using N = typename Weight<W>::Number;
   static constexpr Span kAllPixels{0, kMaxMapSide};

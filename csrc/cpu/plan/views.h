@@ -36,6 +36,10 @@ inline bool overlap(const Rect& a, const Rect& b) {
   return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
 }
 
+inline bool holds(const Rect& rect, int64_t row, int64_t column) {
+  return row >= rect.top && row < rect.bottom && column >= rect.left && column < rect.right;
+}
+
 inline Rect intersection(const Rect& a, const Rect& b) {
   return {std::max(a.top, b.top), std::min(a.bottom, b.bottom), std::max(a.left, b.left),
           std::min(a.right, b.right)};

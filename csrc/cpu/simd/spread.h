@@ -54,18 +54,20 @@ void spread(const P* tile, const BoxTaps<P>& taps, const Rect& cells, const Sink
   });
 }
 
-// The points lie within the sink's window.
 template <class P>
-void spread_points(const P* tile, const Point<P>* points, int count, const Sink<P>& window_sums) {
+void spread_points(const P* tile, Runs<P> points, int64_t cells, const Sink<P>& window_sums) {
   const Sink<P> sink = window_sums;  // a copy, which the stores below cannot alias
-  const int64_t width = sink.window.right - sink.window.left;
+  const uint64_t height = sink.window.bottom - sink.window.top;
+  const uint64_t width = sink.window.right - sink.window.left;
   for_each_bundle<P>(sink.pitch / kLanes, [=](auto vectors, int lane) {
-    for (int i = 0; i < count; ++i) {
-      const Point<P> point = points[i];
-      const int64_t pixel = (point.row - sink.window.top) * width + point.column - sink.window.left;
-      add_to(sink.data + pixel * sink.pitch + lane,
-             Bundle<P, decltype(vectors)::value>::load(tile + point.cell * sink.pitch + lane),
-             Vec<P>::all(point.weight));
+    for (int64_t cell = 0; cell < cells; ++cell) {
+      const auto value = Bundle<P, decltype(vectors)::value>::load(tile + cell * sink.pitch + lane);
+      for (const Tap<P>& tap : points.of(cell)) {
+        const uint64_t y = row_of_point(tap.index) - sink.window.top;
+        const uint64_t x = column_of_point(tap.index) - sink.window.left;
+        if (y >= height || x >= width) continue;
+        add_to(sink.data + (y * width + x) * sink.pitch + lane, value, Vec<P>::all(tap.weight));
+      }
     }
   });
 }

@@ -55,17 +55,18 @@ void sum(const Source& source, const BoxTaps<P>& taps, const Rect& cells, P fill
 }
 
 template <class T, class P = Sum<T>>
-void sum_points(const Source& source, const Point<P>* points, int count, P* tile) {
+void sum_points(const Source& given, Runs<P> points, int64_t cells, P* tile) {
+  const Source source = given;  // a copy, which the stores below cannot alias
   const int pitch = tile_pitch(source);
-  for_each_reader<T>(source, [&](const auto& read, int lane) {
+  for_each_reader<T>(source, [&](const auto read, int lane) {
     using Value = decltype(read(nullptr));
-    for (int i = 0; i < count;) {
-      const int cell = points[i].cell;
+    for (int64_t cell = 0; cell < cells; ++cell) {
       Value sum = Value::all(0);  // a batch apart from the rest, or a large bin loses digits
-      for (; i < count && points[i].cell == cell; ++i) {
-        const int64_t at =
-            row_offset(source, points[i].row) + points[i].column * source.column_stride;
-        sum.add(read(read.data + at), Vec<P>::all(points[i].weight));
+      for (const Tap<P>& tap : points.of(cell)) {
+        const int64_t at = source.origin +
+                           (row_of_point(tap.index) & source.row_mask) * source.row_stride +
+                           column_of_point(tap.index) * source.column_stride;
+        sum.add(read(read.data + at), Vec<P>::all(tap.weight));
       }
       add_to(tile + cell * pitch + lane, sum, Vec<P>::all(1));
     }
