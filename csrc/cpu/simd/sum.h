@@ -73,6 +73,24 @@ void sum_points(const Source& given, Runs<P> points, int64_t cells, P* tile) {
   });
 }
 
+// The end of a row, as one bundle whose last vectors overlap. One pass then does for a short row.
+template <class T>
+struct RestReader {
+  using Value = Bundle<Sum<T>, kWidestBundle>;
+  const T* data;
+  int64_t at[kWidestBundle];
+
+  RestReader(const T* row, int64_t x, int64_t count) : data(row) {
+    for (int i = 0; i < kWidestBundle; ++i, x += kLanes)
+      at[i] = x + kLanes <= count ? x : count - kLanes;
+  }
+  ROI_INLINE Value operator()(const T* row) const {
+    Value value;
+    for (int i = 0; i < kWidestBundle; ++i) value.part[i] = Value::V::load(row + at[i]);
+    return value;
+  }
+};
+
 // Here the lanes are neighbouring elements of a row, not channels.
 template <class T, class P = Sum<T>>
 void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* line,
@@ -99,10 +117,10 @@ void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* 
       for (; x + kWidestBundle * kLanes <= count; x += kWidestBundle * kLanes) {
         blend(ContiguousReader<T, kWidestBundle>{data}, left + x).store(line + x);
       }
-      for (; x < count; x += kLanes) {
-        const int64_t at = x + kLanes <= count ? x : count - kLanes;
-        blend(ContiguousReader<T, 1>{data}, left + at).store(line + at);
-      }
+      if (x == count) return;
+      const RestReader<T> rest(data, x, count);
+      const auto sums = blend(rest, left);
+      for (int i = 0; i < kWidestBundle; ++i) sums.part[i].store(line + rest.at[i]);
     });
   }
 }
