@@ -29,8 +29,9 @@ Plan<W>::Plan(const Boxes& boxes, Threads threads, int64_t first, bool may_stop)
 template <class W>
 void Plan<W>::measure_boxes(Threads threads, bool may_stop) {
   const int64_t count = size();
-  const int64_t cells = whole(problem_.crops).bottom + whole(problem_.crops).right;
-  const int64_t boxes_per_table = divide_up(512, cells + 8);
+  constexpr int64_t kCostOfABox = 8;  // beside its cells, in cells
+  const int64_t cells = whole(problem_.crops).bottom + whole(problem_.crops).right + kCostOfABox;
+  const int64_t boxes_per_table = divide_up(512, cells);
   tables_.resize(divide_up(count, boxes_per_table));
   std::atomic<size_t> kept_bytes{0};
   std::vector<char> skipped(tables_.size());
