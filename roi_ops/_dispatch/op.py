@@ -6,6 +6,7 @@ are a Request, the three tensors of Boxes, and then each operand.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, NamedTuple
 
 import torch
@@ -129,23 +130,24 @@ def remember(ctx: Any, op: Op, call: Call, results: Sequence[Tensor], for_jvp: b
 
 
 def _recall(ctx: Any) -> Call:
-    coordinates, indices, levels, *operands = ctx.saved_tensors
-    return Call(operands, Boxes(coordinates, indices, levels), ctx.options, ctx.this_pass)
+    saved = ctx.saved_tensors
+    return Call(saved[3:], Boxes(*saved[:3]), ctx.options, ctx.this_pass)
 
 
 def gradients_of(
     ctx: Any, of_results: MaybeTensors, *, to_operands: bool, to_boxes: bool
 ) -> Gradients:
     """With an entry for every operand."""
-    found = Gradients(operands=(), coordinates=None)
-    if any(each is not None for each in of_results):
-        to_boxes = to_boxes and ctx.options.box_grad
+    kinds = set(map(type, of_results))
+    if kinds == {NoneType}:
+        return Gradients([None] * ctx.operand_count, coordinates=None)
+    if kinds != {Tensor}:
         of_results = [each if each is None else as_plain(each) for each in of_results]
-        found = ctx.op.backward(
-            _recall(ctx), of_results, to_operands=to_operands, to_boxes=to_boxes
-        )
-    missing = [None] * (ctx.operand_count - len(found.operands))
-    return Gradients([*found.operands, *missing], found.coordinates)
+    to_boxes = to_boxes and ctx.options.box_grad
+    found = ctx.op.backward(_recall(ctx), of_results, to_operands=to_operands, to_boxes=to_boxes)
+    if missing := ctx.operand_count - len(found.operands):
+        return Gradients([*found.operands, *[None] * missing], found.coordinates)
+    return found
 
 
 class Derivatives(torch.autograd.Function):

@@ -57,6 +57,8 @@ def _gradient_to_boxes(crops: Tensor, maps: Sequence[Tensor], saved: Call) -> Te
 
 def _for_the_back_end(crops: Tensor, maps: Sequence[Tensor], options: Options) -> Tensor:
     """The gradient of the crops as that of their sums, in a dtype that suits the maps."""
+    if crops.dtype == maps[0].dtype and not options.factors:
+        return crops
     real = sum_dtype(maps[0].dtype)
     if options.factors:
         return crops.to(real) * tensors.along_channels(options.factors, crops, real)
