@@ -89,7 +89,7 @@ ROI_INLINE void add_to(P* pixel, const Bundle<P, N>& value, Vec<P> weight) {
 
 template <class T, int N>
 struct ContiguousReader {
-  static constexpr bool kFixesRows = kIsCommon<T> || N == kWidestBundle;
+  static constexpr bool kFixesRows = kIsCommon<T> || N == 4;
   using Value = Bundle<Sum<T>, N>;
   const T* data;
   bool fetches_next = false;  // the bundle of channels after this one

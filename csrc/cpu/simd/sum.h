@@ -112,16 +112,17 @@ void blend_rows(const Source& source, const Runs<P>& rows, const Rect& area, P* 
       for (int64_t at = 0; at < last_byte; at += kCacheLine) prefetch(first, bytes_ahead + at);
       prefetch(first, bytes_ahead + last_byte);
     }
-    with_row_blend<true>(source, rows, row, [=](const auto blend) {
-      int64_t x = 0;
-      for (; x + kWidestBundle * kLanes <= count; x += kWidestBundle * kLanes) {
-        blend(ContiguousReader<T, kWidestBundle>{data}, left + x).store(line + x);
-      }
-      if (x == count) return;
-      const RestReader<T> rest(data, x, count);
-      const auto sums = blend(rest, left);
-      for (int i = 0; i < kWidestBundle; ++i) sums.part[i].store(line + rest.at[i]);
-    });
+    with_row_blend<ContiguousReader<T, kWidestBundle>::kFixesRows>(
+        source, rows, row, [=](const auto blend) {
+          int64_t x = 0;
+          for (; x + kWidestBundle * kLanes <= count; x += kWidestBundle * kLanes) {
+            blend(ContiguousReader<T, kWidestBundle>{data}, left + x).store(line + x);
+          }
+          if (x == count) return;
+          const RestReader<T> rest(data, x, count);
+          const auto sums = blend(rest, left);
+          for (int i = 0; i < kWidestBundle; ++i) sums.part[i].store(line + rest.at[i]);
+        });
   }
 }
 
