@@ -29,6 +29,7 @@ BRIEFLY = [
     "tests/backends/test_copies.py",
     "tests/backends/test_pastes.py",
     "tests/api/test_masks.py",
+    "tests/api/test_footprints.py",
 ]
 
 

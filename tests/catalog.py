@@ -229,7 +229,7 @@ def _quad(name, kind, ratio, padding):
 def _affine(image, matrices, indices, size, **options):
     """Matrices have no index. Each image gets them all, and those of the others are singular."""
     matrices = matrices.reshape(-1, 2, 3) if matrices.shape[1] == 6 else matrices[:, None]
-    images = range(max(len(image), 1))
+    images = range(max(image.shape[0], 1))
     owners = indices.to(matrices.device)[:, None, None]
     tables = [torch.where(owners == number, matrices, 0) for number in images]
     crops = roi_ops.crop_affine(image, tables, size, **options)

@@ -39,7 +39,9 @@ class Backend:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--backends", default=",".join(FAMILIES), help="default: %(default)s")
+    parser.addoption(
+        "--backends", type=lambda text: text.split(","), help=f"some of {','.join(FAMILIES)}"
+    )
     parser.addoption("--thorough", action="store_true", help="add the tests that take long")
     parser.addoption("--cases", type=int, default=40, help="random cases for each back end")
 
@@ -47,14 +49,19 @@ def pytest_addoption(parser):
 def pytest_sessionstart(session):
     if hasattr(session.config, "workerinput"):  # xdist's workers already fill the cores
         torch.set_num_threads(1)
-    wants_kernels = "cpu" in session.config.getoption("--backends").split(",")
+    wants_kernels = "cpu" in (session.config.getoption("--backends") or FAMILIES)
     if wants_kernels and (reason := choice.why_portable(torch.device("cpu"))):
         raise pytest.UsageError(f"the compiled kernels are not in use: {reason}")
 
 
+def _is_a_twin(name):
+    """Whether it differs from another only in its instructions, or in the order of its threads."""
+    return "reversed" in name or (name == "generic" and name != BEST_SET)
+
+
 def _backends_for(test, families):
-    wanted = test.config.getoption("--backends").split(",")
-    families = [each for each in families if each in wanted]
+    named = test.config.getoption("--backends")
+    families = [each for each in families if each in (named or FAMILIES)]
     if only := test.get_closest_marker("backends"):
         families = [each for each in families if each in only.args]
     if test.get_closest_marker("python_side"):
@@ -64,9 +71,11 @@ def _backends_for(test, families):
     for family in families:
         names = FAMILIES[family]
         if test.get_closest_marker("python_side"):
-            names = names[:1]
+            names = [BEST_SET] if family == "cpu" and BEST_SET else names[:1]
         if test.get_closest_marker("no_map_gradient"):
             names = [name for name in names if "deterministic" not in name]
+        if not (named or test.config.getoption("--thorough")):
+            names = [name for name in names if not _is_a_twin(name)]
         yield from (pytest.param(name, marks=marks.get(family, [])) for name in names)
 
 

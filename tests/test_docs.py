@@ -112,7 +112,8 @@ def test_learn_a_crop(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["learn_a_crop.py", str(tmp_path / "out.png")])
     runpy.run_path(str(ROOT / "examples/learn_a_crop.py"), run_name="__main__")
     assert float(re.search(r"ended (\S+) px", capsys.readouterr().out)[1]) < 0.1
-    assert pictures.open(tmp_path / "out.png").size == (1048, 276)
+    with pictures.open(tmp_path / "out.png") as picture:
+        assert picture.size == (1048, 276)
 
 
 def test_crops_for_a_classifier(tmp_path, monkeypatch, capsys):

@@ -25,7 +25,6 @@ FORMS = {
 }
 every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 # torch warns of a read-only array in the name of its caller, which is our code.
-pytestmark = pytest.mark.filterwarnings("error:::roi_(ops|align).*")
 
 PIXEL_OPS = {
     "unaligned": roi_ops.roi_align,

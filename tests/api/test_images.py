@@ -42,7 +42,6 @@ COPIED = {
 
 
 @either_way
-@pytest.mark.filterwarnings("error:::roi_ops.*")
 @pytest.mark.parametrize("form", [*IN_PLACE, *COPIED])
 def test_arrays(form, options, allowed):
     image = photo()

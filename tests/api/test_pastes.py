@@ -345,7 +345,7 @@ def test_what_cannot_hold_a_paste_names_it():
     if hasattr(torch.jit, "script"):
         attempts.append(lambda: torch.jit.script(paste))
     if importlib.util.find_spec("onnxscript"):
-        attempts.append(lambda: torch.onnx.export(Pasting(paste), example, dynamo=True))
+        attempts.append(lambda: torch.onnx.export(Pasting(paste).eval(), example, dynamo=True))
     for attempt in attempts:
         with pytest.raises(Exception, match=r"roi_ops: .*paste_crops"):
             attempt()

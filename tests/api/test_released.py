@@ -13,7 +13,6 @@ import torch
 import roi_ops  # noqa: F401 (programs and scripts need its ops)
 
 RELEASES = sorted((Path(__file__).parents[1] / "data" / "released").iterdir())
-NORMALISED_BYTES = "letterbox", "affine", "photo_list"
 STORED = {
     f"{release.name}-{name}-{form}": (name, inputs, output, form, data)
     for release in RELEASES
@@ -36,14 +35,11 @@ def test_stored_form_gives_what_it_gave(name, inputs, output, form, data):
         call = torch.jit.load(io.BytesIO(data))
     else:
         call = torch.export.load(io.BytesIO(data)).module()
-    # Bytes may now be summed in fixed point, which keeps a quarter of a level.
-    slack = {"atol": 1, "rtol": 0} if output.dtype == torch.uint8 else {}
-    if name in NORMALISED_BYTES:
-        slack = {"atol": 0.25 / 255 / 0.224, "rtol": 0}
     cells = torch.ones_like(output, dtype=torch.bool)
     if name == "patches":  # its first box ends within a voxel beyond the volume: that rim was dark
         cells[0, :, :, -1] = cells[0, :, :, :, -1] = False
-    torch.testing.assert_close(call(*inputs)[cells], output[cells], **slack)
+    # Every stored photo is too narrow for fixed point, so bytes must be equal.
+    torch.testing.assert_close(call(*inputs)[cells], output[cells])
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

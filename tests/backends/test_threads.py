@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+import roi_ops
+
 from ..catalog import BY_NAME, every_engine
 from ..helpers import assert_matches, channels_last, run_python, with_gradient
 
@@ -33,6 +35,24 @@ def test_same_bits_at_any_thread_count_and_in_either_layout(cpu_kernels, op, cha
             assert torch.equal(got, wanted)
     for got, wanted in zip(everything(op, channels_last(x), boxes, indices, size)[:2], expected):
         assert torch.equal(got, wanted)
+
+
+def test_a_rotated_box_has_the_same_bits_whether_or_not_its_taps_are_kept(cpu_kernels):
+    x, (_, boxes, indices) = (
+        torch.randn(2, 33, 300, 280),
+        BY_NAME["rotated"].inputs(1, 3, (300, 280)),
+    )
+    wanted = torch.cat([indices[:, None], boxes], 1)
+    # These have no gradient, but their taps fill the 16 MB that a pass keeps.
+    others = torch.tensor([0.0, 100, 100, 200, 200, 30]).expand(300, 6)
+
+    def crops_and_gradient(table):
+        return with_gradient(lambda x: roi_ops.roi_align_rotated(x, table, 20, 0.5, 2)[-3:], x)
+
+    for got, expected in zip(
+        crops_and_gradient(torch.cat([others, wanted])), crops_and_gradient(wanted)
+    ):
+        assert torch.equal(got, expected)
 
 
 def test_calls_from_several_python_threads_agree(backend):

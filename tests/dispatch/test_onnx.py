@@ -23,7 +23,7 @@ from ..programs import (
 
 onnxruntime = import_onnxruntime()
 onnx = pytest.importorskip("onnx")
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+pytestmark = pytest.mark.slow
 
 by_tracing = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 ALIGNED = "align", "align_ratio_2", "crop_masks"
@@ -350,7 +350,7 @@ def test_true_is_one_whichever_byte_holds_it(name):
 
 
 @both_exporters
-@pytest.mark.parametrize("name", ["quads", *if_thorough("photo", "masks", "crop")])
+@pytest.mark.parametrize("name", ["masks", *if_thorough("photo", "quads", "crop")])
 def test_bytes_are_cast_before_anything_else(export, name):
     function = {
         "quads": lambda x, boxes, _: roi_ops.crop_quads(x, boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]], 3),

@@ -14,7 +14,8 @@ from .test_onnx import PARTICULAR_BOXES, by_tracing, export, export_by_tracing, 
 
 sys.modules["openvino_telemetry"] = None  # it cannot be imported now, so nothing is sent
 openvino = pytest.importorskip("openvino")
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+# Without `scales`, the pyramid's module infers them from the example's sizes.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*to a Python list")]
 
 
 def compiled(model):

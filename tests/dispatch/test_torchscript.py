@@ -15,7 +15,6 @@ from ..helpers import assert_matches, assert_same_function, import_torchvision, 
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"),
-    pytest.mark.filterwarnings("ignore:.*torch.jit"),
 ]
 
 

@@ -12,7 +12,8 @@ import roi_ops
 from ..catalog import with_indices
 from ..helpers import assert_matches, import_onnxruntime
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+# Some of these models do pass constants.
+pytestmark = pytest.mark.filterwarnings("ignore:torch.from_numpy results are registered")
 by_tracing = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 
 

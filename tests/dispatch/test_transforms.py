@@ -130,9 +130,7 @@ def test_fx_tracing_of_a_call_by_keywords():
 
 @every_program
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no torch.jit.trace")
-@pytest.mark.filterwarnings(
-    "ignore:.*torch.jit.trace.*deprecated", "ignore:.*to a Python (list|integer)"
-)
+@pytest.mark.filterwarnings("ignore:.*to a Python (list|integer)")
 def test_jit_tracing(program):
     assert_same_program(torch.jit.trace(program, program.inputs()), program)
 

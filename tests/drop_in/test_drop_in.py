@@ -38,7 +38,6 @@ class Subclass(CropAndResizeFunction):
     ],
     ids=["apply", "instance", "subclass"],
 )
-@pytest.mark.filterwarnings("error:.*should not be instantiated", "error:::roi_(ops|align).*")
 def test_function_styles(call):
     x, boxes, indices = CROP.inputs()
     assert_same_function(
