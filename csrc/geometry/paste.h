@@ -46,7 +46,8 @@ ROI_SHARED void place_upright(const Problem& problem, const Level& level, Pasted
     const auto [low, high] = ends_of_box<B>(problem, box.number, level, axis);
     const Span covered = box.covered[axis] =
         whole_numbers(low - 0.5, high - 0.5, level.map.side[axis]);
-    const double far = fmax(-low, high), shrink = far > kLongest ? kLongest / far : 1;
+    const double furthest = fmax(-low, high),
+                 shrink = furthest > kLongest ? kLongest / furthest : 1;
     const double first = covered.begin;
     box.ends[axis] = {(low - first) * shrink, (high - first) * shrink};
     box.picture[axis] = cells_of_box<B>(problem, box.number, level, axis);

@@ -19,6 +19,7 @@ from .._core.conventions import MATRIX
 from .._core.options import COPIED_DTYPES
 from .._core.watchers import is_plain
 from .._geometry.boxes import corners_of_matrices
+from .op import needs_gradient
 
 _REACH = 3  # of a cubic warp, in pixels beyond its quad
 _ROUNDING = 2.0**-18  # of a position, as a share of its box's largest coordinate
@@ -91,9 +92,10 @@ def with_footprints(call: Call, readers: Mapping[int, Reader]) -> Call:
     footprints, boxes_of = _footprints(call), defaultdict(list)
     for box, (index, begin) in enumerate(zip(indices.tolist(), footprints[:, 0, 0].tolist())):
         boxes_of[-1 if math.isnan(begin) and index in readers else index].append(box)
-    # A further image could make a bad index good. And wide integers may get a copy of each.
+    # A further image could make a bad index good. And each gets a whole gradient or conversion.
     are_indices_good = boxes_of.keys() <= set(range(-1, len(images)))
-    may_part = are_indices_good and images[0].dtype not in COPIED_DTYPES
+    has_whole_copies = needs_gradient(call) or images[0].dtype in COPIED_DTYPES
+    may_part = are_indices_good and not has_whole_copies
     new_indices = indices.detach().numpy().copy()
     for number, read in readers.items():
         if members := boxes_of[number]:

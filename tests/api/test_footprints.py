@@ -119,6 +119,15 @@ def test_in_a_list_a_batch_and_a_volume(backend, poisoned):
     )
 
 
+def test_no_boxes_no_channels_and_one_pixel():
+    array = np.full((HEIGHT, WIDTH, 2), 5, np.uint8)
+    assert roi_ops.resized_crop(Image.fromarray(array), None, 4).shape == (0, 2, 4, 4)
+    assert roi_ops.crop_affine(array[::-1], [], 4).shape == (0, 2, 4, 4)
+    assert roi_ops.resized_crop(array[::-1, :, :0], [0, 0, 9, 9], 4).shape == (1, 0, 4, 4)
+    for image in Image.fromarray(array[:1, :1, 0]), array[:1, ::-1], array[::-1, :1]:
+        assert roi_ops.resized_crop(image, [30, 30, 40, 40], 1, padding="border").eq(5).all()
+
+
 @pytest.mark.parametrize("size", [1e4, 1e9, 3e38])
 def test_a_huge_box(poisoned, size):
     array = np.random.default_rng(0).random((HEIGHT, WIDTH), np.float32)
