@@ -166,6 +166,7 @@ def detections_of(model, images):
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 @pytest.mark.parametrize("kind", [detection.FasterRCNN, detection.MaskRCNN])
 @pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:RCNN always returns")
 def test_a_scripted_detector(kind, tmp_path):
     theirs, images = small_detector(kind).eval(), batch()[0]
     ours = roi_ops.replace_torchvision_ops(copy.deepcopy(theirs))

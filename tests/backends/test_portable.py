@@ -207,7 +207,9 @@ def test_a_call_in_many_pieces_takes_few_ops(name):
     from benchmarks import workloads
 
     workload = workloads.make(name, "cpu")
-    assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600
+    # The rules for a photo's rim take these once, however many pieces there are.
+    for_the_rim = 130 if name == "photos" else 0
+    assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600 + for_the_rim
 
 
 @some_ops("align", "pool", "ps_pool", "precise", "resized_cubic", "quad", "quad_fitted", "align_3d")

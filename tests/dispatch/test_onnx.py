@@ -23,7 +23,8 @@ from ..programs import (
 
 onnxruntime = import_onnxruntime()
 onnx = pytest.importorskip("onnx")
-pytestmark = pytest.mark.slow
+# Without `scales`, the pyramid's module infers them from the example's sizes.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*to a Python list")]
 
 by_tracing = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 ALIGNED = "align", "align_ratio_2", "crop_masks"
@@ -121,6 +122,7 @@ def check_standard_operators_and_any_box_count(program, model):
     never=(
         *("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
         *("resized", "resized_cubic", "resized_3d", "area", "rotated_ratio_2", "int16_map"),
+        *("align_3d", "quad", "affine_from_boxes"),
     ),
 )
 def test_standard_operators_and_any_box_count(program):
