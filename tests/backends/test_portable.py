@@ -1,6 +1,7 @@
 """What is particular to the portable back end: its pieces, its paths and its cost on a GPU."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -207,15 +208,13 @@ def test_a_call_in_many_pieces_takes_few_ops(name):
     from benchmarks import workloads
 
     workload = workloads.make(name, "cpu")
-    # The rules for a photo's rim take these once, however many pieces there are.
-    for_the_rim = 130 if name == "photos" else 0
-    assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600 + for_the_rim
+    assert len(count_launches(lambda: workload.ours(*workload.maps)).ops) <= 600
 
 
 @some_ops("align", "pool", "ps_pool", "precise", "resized_cubic", "quad", "quad_fitted", "align_3d")
 def test_pieces_that_share_their_taps(op, path, monkeypatch):
-    made, share = [], plan.shared
-    monkeypatch.setattr(plan, "shared", lambda *args: (made.append(args), share(*args))[1])
+    share = mock.Mock(wraps=plan.shared)
+    monkeypatch.setattr(plan, "shared", share)
     monkeypatch.setattr(plan, "_choose_way", lambda load, group, *rest: (costs.Way.POINTS, 40))
     x, _, indices = op.inputs(2, count=7)
     low, sides = (
@@ -225,7 +224,7 @@ def test_pieces_that_share_their_taps(op, path, monkeypatch):
     assert_matches_reference(
         op, x, op.boxes_from(torch.cat([low, low + sides], 1), x.shape), indices
     )
-    assert made
+    assert share.called
 
 
 @pytest.mark.parametrize("layout", [torch.clone, channels_last])

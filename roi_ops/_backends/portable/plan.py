@@ -189,10 +189,12 @@ class Plan:
 
     def _shared_lattice(self, groups: Sequence[_Group], rows: Tensor) -> SharedLattice:
         level, dims = groups[0].level, len(self.options.size)
-        coordinates, lengths = self.boxes.coordinates[rows[:, 0]], self.loads[level].shape[2:]
         sample_counts = np.max([each.extent[dims:] for each in groups], 0).tolist()
+        if self.found.lattice is not None and len(rows) == len(self.boxes.coordinates):
+            return shared(self.found.lattice, sample_counts, order=rows[:, 0])
+        coordinates, lengths = self.boxes.coordinates[rows[:, 0]], self.loads[level].shape[2:]
         lattice = lattice_type(self.options)(coordinates, lengths, level, self.options)
-        return shared(lattice, sample_counts)
+        return shared(lattice, sample_counts, order=slice(None))
 
     def _pieces(self, groups: Sequence[_Group], rows: Tensor) -> Iterator[Piece]:
         cuts, lattice = list(self._cuts(groups)), None

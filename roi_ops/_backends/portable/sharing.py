@@ -12,9 +12,11 @@ from ..._geometry.taps import Taps
 
 # A slice for the boxes, for the cells of each axis, and for its samples.
 Window = Sequence[slice]
+# The lattice's boxes, in the order in which the pieces take them.
+Order = Tensor | slice
 
 
-def _view(values: Tensor, window: Window) -> Tensor:
+def _view(values: Tensor, window: Sequence[Order]) -> Tensor:
     """A dimension of 1 is broadcast, and so stays whole."""
     return values[tuple(slice(None) if n == 1 else each for n, each in zip(values.shape, window))]
 
@@ -22,8 +24,12 @@ def _view(values: Tensor, window: Window) -> Tensor:
 class SharedAxes:
     """The taps along each axis for all of a level's boxes, which are few where they separate."""
 
-    def __init__(self, lattice: Lattice, every_sample: Sequence[slice]) -> None:
-        self._lattice, self._samples = lattice, lattice.samples(every_sample)
+    def __init__(self, lattice: Lattice, every_sample: Sequence[slice], order: Order) -> None:
+        self._lattice = lattice
+        self._samples = [
+            Samples(*(_view(each, [order]) for each in axis))
+            for axis in lattice.samples(every_sample)
+        ]
 
     @functools.cached_property
     def _taps(self) -> list[Taps]:
@@ -39,8 +45,9 @@ class SharedAxes:
 class SharedQuads:
     """The lines through all quads. Only the samples on them are made piece by piece."""
 
-    def __init__(self, lattice: QuadLattice, every_sample: Sequence[slice]) -> None:
-        self._lattice, self._lines = lattice, lattice.lines(every_sample)
+    def __init__(self, lattice: QuadLattice, every_sample: Sequence[slice], order: Order) -> None:
+        self._lattice = lattice
+        self._lines = lattice.lines(every_sample).map(lambda each: _view(each, [order]))
 
     def samples(self, window: Window) -> list[Samples]:
         return self._lattice.samples_on(self._lines.map(lambda each: _view(each, window)))
@@ -52,11 +59,11 @@ class SharedQuads:
 SharedLattice = SharedAxes | SharedQuads
 
 
-def shared(lattice: Lattice, sample_counts: Sequence[int]) -> SharedLattice:
+def shared(lattice: Lattice, sample_counts: Sequence[int], *, order: Order) -> SharedLattice:
     every_sample = [slice(0, count) for count in sample_counts]
     if isinstance(lattice, QuadLattice):
-        return SharedQuads(lattice, every_sample)
-    return SharedAxes(lattice, every_sample)
+        return SharedQuads(lattice, every_sample, order)
+    return SharedAxes(lattice, every_sample, order)
 
 
 class KeptTables:

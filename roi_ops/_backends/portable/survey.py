@@ -1,5 +1,6 @@
 """Brings to the host what planning needs to know of the boxes, in one wait, and checks them."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from ..._core.call import Boxes
 from ..._core.options import Options
 from ..._geometry.boxes import Placed
-from ..._geometry.lattice import AXES
+from ..._geometry.lattice import AXES, Lattice
 from ..._geometry.points import lattice_type
 from . import bags
 
@@ -26,11 +27,11 @@ class Survey(NamedTuple):
     images: Integers
     first_cells: Integers  # on each axis, the first cell with samples
     extents: Integers  # the cells from there to the last such one, then the most samples in one
+    lattice: Lattice | None  # of all the call's boxes, if a single one measured them
 
 
-def _extents(coordinates: Tensor, feature_map: Tensor, level: int, options: Options) -> Tensor:
+def _extents(lattice: Lattice) -> Tensor:
     """[boxes, 3, axes] of the first cell with samples, the last, and the most samples in one."""
-    lattice = lattice_type(options)(coordinates, feature_map.shape[2:], level, options)
     ends = []
     for axis, counts in zip(lattice.axes, lattice.counts()):
         cell, counts = axis.cell.flatten(1), counts.flatten(1)
@@ -40,18 +41,21 @@ def _extents(coordinates: Tensor, feature_map: Tensor, level: int, options: Opti
     return torch.stack(ends, 1).unflatten(1, (-1, 3)).transpose(1, 2)
 
 
-def _extents_on_own_level(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Tensor:
+def _extents_on_own_level(
+    maps: Sequence[Tensor], boxes: Placed, options: Options
+) -> tuple[Tensor, Lattice | None]:
     batches = boxes.coordinates.split(
         bags.BUDGET // (bags.SORTED_TAP_SIZE * sum(options.size)) or 1
     )
-    finest, *others = (
-        torch.cat([_extents(batch, feature_map, level, options) for batch in batches])
-        for level, feature_map in enumerate(maps)
-    )
+    on_each_level: list[list[Tensor]] = [[] for _ in maps]
+    for level, batch in itertools.product(range(len(maps)), batches):
+        lattice = lattice_type(options)(batch, maps[level].shape[2:], level, options)
+        on_each_level[level].append(_extents(lattice))
+    finest, *others = (torch.cat(each) for each in on_each_level)
     if boxes.levels is not None:
         for level, extents in enumerate(others, 1):
             finest = torch.where(boxes.levels[:, None, None] == level, extents, finest)
-    return finest.flatten(1).long()
+    return finest.flatten(1).long(), lattice if len(maps) == len(batches) == 1 else None
 
 
 def _whole(values: Tensor) -> Tensor:
@@ -84,8 +88,10 @@ def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
     live = boxes.live.long()
     on_level = torch.zeros_like(live) if boxes.levels is None else _whole(boxes.levels)
     table = torch.stack([live, _whole(boxes.indices), on_level], 1)
+    lattice = None
     if kind.has_runs(options):
-        table = torch.cat([table, _extents_on_own_level(maps, boxes, options)], 1)
+        measured, lattice = _extents_on_own_level(maps, boxes, options)
+        table = torch.cat([table, measured], 1)
     host = table.cpu().numpy()
 
     is_live, images, levels = host[:, :3].T
@@ -100,4 +106,4 @@ def survey(maps: Sequence[Tensor], boxes: Placed, options: Options) -> Survey:
         samples = [kind.fixed_count(options) or 0] * dims
         extents = np.tile([*options.size, *samples], (len(host), 1))
     (kept,) = np.nonzero((is_live == 1) & (extents > 0).all(1))
-    return Survey(kept, levels[kept], images[kept], first[kept], extents[kept])
+    return Survey(kept, levels[kept], images[kept], first[kept], extents[kept], lattice)
