@@ -12,6 +12,11 @@ from .conventions import WHOLE_PIXELS, Mode
 from .options import MAX_MAP_SIDE, Options, sum_dtype
 
 
+def exceeds(values: Tensor, limit: float) -> Tensor:
+    """False for NaN in every runtime. With AVX-512, OpenVINO's `>` is true for it."""
+    return values.new_full((), limit) < values
+
+
 def rounded_to(values: Tensor, dtype: torch.dtype) -> Tensor:
     """To an integer dtype as the kernels do it: ties to even, saturating, and 0 for NaN."""
     if dtype.is_floating_point or values.dtype in (dtype, torch.bool):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core.options import Options
-from .._core.tensors import crops_dtype
+from .._core.tensors import crops_dtype, exceeds
 from .._geometry.lattice import Lattice
 from .._geometry.taps import Taps, weighted
 from .onnx_separable import has_non_finite
@@ -18,7 +18,7 @@ def at_least(values: Tensor, threshold: float) -> Tensor:
     """Not `>=`, which in opset 11 is "not less", and so true for NaN."""
     real = np.float64 if values.dtype == torch.float64 else np.float32
     just_below = np.nextafter(real(threshold), real(-np.inf))
-    return values > values.new_full((), float(just_below))
+    return exceeds(values, float(just_below))
 
 
 def _by_a_matrix(values: Tensor, taps: Taps) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._core.call import Boxes, Call
 from .._core.options import Options, sum_dtype
-from .._core.tensors import along_channels, crops_dtype, rounded_number, rounded_to
+from .._core.tensors import along_channels, crops_dtype, exceeds, rounded_number, rounded_to
 from .taps import weighted
 
 # The weights of a cell that lies within the image add up to 1, but for this much rounding.
@@ -50,7 +50,7 @@ def as_result(values: Tensor, dtype: torch.dtype) -> Tensor:
     """For bool, not `>=` alone, which in ONNX's opset 11 is true for NaN."""
     if dtype != torch.bool:
         return rounded_to(values, dtype)
-    return (values > 0) & (values >= 0.5) if values.is_floating_point() else values.long() > 0
+    return exceeds(values, 0) & (values >= 0.5) if values.is_floating_point() else values.long() > 0
 
 
 def finished(call: Call, crops_of: Callable[[Call], Tensor]) -> Tensor:

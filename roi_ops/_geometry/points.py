@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._core.conventions import CENTRE_SIZE_ANGLE, CORNERS, MATRIX, Interpolation
 from .._core.options import Options
+from .._core.tensors import exceeds
 from .axes import Bins, Run, Samples, align_border
 from .filters import SHARP_CUBIC, clamped, filter_weight, radius_of
 from .lattice import Lattice, taps_per_sample
@@ -104,7 +105,7 @@ def corner_weights(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
 
 
 def is_convex(weights: Sequence[Tensor]) -> Tensor:
-    return (weights[0] > 0) & (weights[1] > 0) & (weights[2] > 0) & (weights[3] > 0)
+    return exceeds(torch.stack([*weights]), 0).all(0)
 
 
 def lands_on_pixels(corners: Sequence[Tensor], rows: Tensor, columns: Tensor) -> Tensor:

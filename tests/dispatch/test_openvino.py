@@ -9,7 +9,7 @@ import roi_ops
 
 from ..catalog import BY_NAME, with_indices
 from ..helpers import assert_matches, if_thorough
-from ..programs import Program, programs_if_thorough
+from ..programs import Program, programs_if_thorough, some_programs
 from .test_onnx import PARTICULAR_BOXES, by_tracing, export, export_by_tracing, run
 
 sys.modules["openvino_telemetry"] = None  # it cannot be imported now, so nothing is sent
@@ -31,17 +31,27 @@ def compiled(model):
 
 @by_tracing
 @programs_if_thorough(
-    always=("crop", "align", "crop_masks", "pyramid_module", "affine"), never=("labels",)
+    always=("crop", "align", "crop_masks", "pyramid_module", "affine", "quad_cubic"),
+    never=("labels",),
 )
 def test_every_program(program):
     model = compiled(export_by_tracing(program))
     x, boxes, indices = program.inputs(count=8)
-    indices[1] = -1
+    indices[1], boxes[2, 0], boxes[3] = -1, torch.nan, 0
     assert_matches(model(x, boxes, indices), program(x, boxes, indices))
     if particular := PARTICULAR_BOXES.get(program.name):
         boxes = torch.tensor([*particular, [0, 0, 0, 0], [3, 20, 18, 2]])
         x, _, indices = program.inputs(count=len(boxes))
         assert_matches(model(x, boxes, indices), program(x, boxes, indices))
+
+
+@by_tracing
+@some_programs("paste", "quad")
+def test_pixels_that_are_not_finite(program):
+    """With AVX-512, this runtime takes NaN to be greater than anything."""
+    model, (x, boxes, indices) = compiled(export_by_tracing(program)), program.inputs(count=12)
+    x[0, 0, 4:6, 5], x[1, 0, 2, 3] = torch.nan, torch.inf
+    assert_matches(model(x, boxes, indices), program(x, boxes, indices))
 
 
 @pytest.mark.parametrize(

@@ -46,5 +46,6 @@ def test_every_pass_has_a_cuda_kernel():
     ]
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     cpu, cuda = ({n.split("::")[1] for n in names if has_kernel(n, key)} for key in ("CPU", "CUDA"))
-    assert cpu == {"forward", "box_gradient", "spread", "fitted_boxes", "affine_from_boxes"}
-    assert cuda == {"forward", "box_gradient", "spread_atomically", "spread_in_order"}
+    on_both = {"forward", "box_gradient", "paste"}
+    assert cpu == on_both | {"spread", "fitted_boxes", "affine_from_boxes"}
+    assert cuda == on_both | {"spread_atomically", "spread_in_order"}
