@@ -59,7 +59,7 @@ def commands(rehearsal: bool) -> dict[str, list[str]]:
     if rehearsal:
         pytest += ["--backends=cuda-on-host", "-k", "cuda-on-host and pool"]
     else:
-        pytest += ["--backends=cuda", "-m", "cuda"]
+        pytest += ["--backends=cuda", "-m", "cuda", "--thorough"]
     # A worker whose GPU has failed ends itself, and another takes over.
     in_workers = [*pytest, "-n", "auto", "--maxprocesses=4", "--max-worker-restart=40"]
     benchmark = [*python, "benchmarks", "--memory=kept"]

@@ -83,6 +83,7 @@ def test_errors_name_the_box_and_the_offsets():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_compiled_gradient_to_the_offsets():
     x, rois, offsets = inputs()
 

@@ -289,7 +289,12 @@ RECORDERS = {
 
 
 @pytest.mark.parametrize(
-    ("case", "inplace"), [("boxes", False), ("volume", False), ("matrices", True)]
+    ("case", "inplace"),
+    [
+        ("boxes", False),
+        ("matrices", True),
+        pytest.param("volume", False, marks=pytest.mark.thorough),
+    ],
 )
 @pytest.mark.parametrize("way", RECORDERS)
 def test_a_recorded_paste_follows_its_boxes(case, inplace, way):
@@ -324,6 +329,7 @@ def test_torch_func_within_a_compiled_function():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_inductor_pastes_into_a_list_of_inputs():
     _, image, crops, boxes, _ = inputs_of("boxes")
     images = [image.clone(), channels_last(image[None])[0, :, :9]]

@@ -255,6 +255,7 @@ def test_map_of_more_than_2_31_elements(backend, op):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_output_and_gradient_of_more_than_2_31_elements(backend):
     if backend.name in ("portable", "generic") or backend.emulated:
         pytest.skip("too slow here; the other back ends share its indexing or use PyTorch's")

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 import roi_ops
 
 from ..catalog import BY_NAME, every_engine
-from ..helpers import assert_matches, channels_last, run_python, with_gradient
+from ..helpers import assert_matches, channels_last, if_thorough, run_python, with_gradient
 
 
 def everything(op, x, boxes, indices, size):
@@ -90,7 +90,7 @@ def test_dataloader_workers(start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("result", ["torch.uint8", "None"])
+@pytest.mark.parametrize("result", ["torch.uint8", *if_thorough("None")])
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="needs the compiled kernels")
 def test_boxes_that_change_during_the_call_lead_nowhere_outside(result):
     """The large boxes have more taps than those that were measured, or than any buffer holds."""
