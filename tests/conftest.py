@@ -43,6 +43,7 @@ def pytest_addoption(parser):
         "--backends", type=lambda text: text.split(","), help=f"some of {','.join(FAMILIES)}"
     )
     parser.addoption("--thorough", action="store_true", help="add the tests that take long")
+    parser.addoption("--exhaustive", action="store_true", help="add those too long for CI")
     parser.addoption("--cases", type=int, default=40, help="random cases for each back end")
 
 
@@ -76,7 +77,9 @@ def _backends_for(test, families):
             names = [name for name in names if "deterministic" not in name]
         if not (named or test.config.getoption("--thorough")):
             names = [name for name in names if not _is_a_twin(name)]
-        yield from (pytest.param(name, marks=marks.get(family, [])) for name in names)
+        for name in names:
+            twin = [pytest.mark.twin] if _is_a_twin(name) else []
+            yield pytest.param(name, marks=[*marks.get(family, []), *twin])
 
 
 # Last, so that the back ends of one case follow each other, and can share its reference.
@@ -92,6 +95,7 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     left_out = {
         "thorough": not config.getoption("--thorough"),
+        "exhaustive": not config.getoption("--exhaustive"),
         "cuda": not torch.cuda.is_available(),
     }
     kept, others = [], []

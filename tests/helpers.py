@@ -84,6 +84,11 @@ def if_thorough(*values):
     return [pytest.param(each, marks=pytest.mark.thorough) for each in values]
 
 
+def if_exhaustive(*values):
+    """Parameters that run only with --exhaustive."""
+    return [pytest.param(each, marks=pytest.mark.exhaustive) for each in values]
+
+
 def channels_last(x):
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
 

@@ -7,7 +7,7 @@ import roi_ops
 from roi_align import CropAndResizeFunction
 
 from .catalog import BY_NAME, OPS, with_indices
-from .helpers import if_thorough
+from .helpers import if_exhaustive, if_thorough
 
 
 class Program(torch.nn.Module):
@@ -108,9 +108,13 @@ def some_programs(*names):
     return pytest.mark.parametrize("program", [PROGRAMS[name] for name in names], ids=repr)
 
 
-def programs_if_thorough(*, always, never=()):
-    others = [each for name, each in PROGRAMS.items() if name not in (*always, *never)]
-    chosen = [*(PROGRAMS[name] for name in always), *if_thorough(*others)]
+def programs_if_thorough(*, always, exhaustive=(), never=()):
+    named = *always, *exhaustive, *never
+    chosen = [
+        *(PROGRAMS[name] for name in always),
+        *if_thorough(*(each for name, each in PROGRAMS.items() if name not in named)),
+        *if_exhaustive(*(PROGRAMS[name] for name in exhaustive)),
+    ]
     return pytest.mark.parametrize("program", chosen, ids=repr)
 
 

@@ -36,8 +36,9 @@ def check(job: Job) -> None:
     qemu = "qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"
     python = *qemu, prefix / "bin" / "python"
     # A slow test may start another Python, which this machine could not run.
-    options = ["-q", "--backends=cpu", "-m", "not slow and not toolchain and not cuda"]
+    markers = "not slow and not toolchain and not cuda"
     if job.brief:  # The generic kernels are the same source on every processor.
-        options += "-k", "not generic"
+        markers += " and not twin"
+    options = "-q", "--backends=cpu", "-m", markers
     tests = job.tests or (SHORT_TESTS if job.brief else _SAMPLE)
     run(*python, "-m", "pytest", *options, *tests, OMP_NUM_THREADS="1", **library)

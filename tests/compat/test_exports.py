@@ -10,7 +10,7 @@ from roi_ops.compat import _layers_ext, mmcv
 
 from ..catalog import BY_NAME, SCALE, with_indices
 from ..dispatch.test_onnx import by_tracing, export, export_by_tracing, run
-from ..helpers import assert_matches
+from ..helpers import assert_matches, if_exhaustive, if_thorough
 from ..programs import Program
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -62,8 +62,9 @@ def ops():
 
 
 @needs_mmcv
-@pytest.mark.thorough
-@pytest.mark.parametrize("name", MMCV)
+@pytest.mark.parametrize(
+    "name", [*if_thorough("align"), *if_exhaustive(*(name for name in MMCV if name != "align"))]
+)
 def test_mmcv(ops, name):
     check_export(lambda x, rois: MMCV[name](ops, x, rois), export)
 

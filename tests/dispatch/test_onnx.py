@@ -115,14 +115,15 @@ def check_standard_operators_and_any_box_count(program, model):
         assert_matches(run(model, *inputs), program(*inputs))
 
 
-# This exporter takes seconds for each. The ones left out make the same calls as another program,
-# with other constants, and the tracing exporter still has them.
+# This exporter takes up to half a minute for each. The tracing one below has them all in CI.
 @programs_if_thorough(
     always=("align", "crop"),
-    never=(
+    exhaustive=(
         *("legacy_crop", "legacy_align_corners", "function", "align_3d_max", "paste_values"),
         *("resized", "resized_cubic", "resized_3d", "area", "rotated_ratio_2", "int16_map"),
-        *("align_3d", "quad", "affine_from_boxes"),
+        *("align_3d", "quad", "affine_from_boxes", "lanczos", "resized_fitted", "quad_fitted"),
+        *("photo_options", "align_max", "deform", "rotated", "crop_3d", "precise", "ps_pool"),
+        *("legacy_align", "bytes"),
     ),
 )
 def test_standard_operators_and_any_box_count(program):

@@ -82,7 +82,7 @@ time.monotonic = lambda: real() + 600 * ("torch" in sys.modules)
     assert run_with(tmp_path, "scripts.gpu_check", *options).stdout.count("not run") == 3
 
 
-@pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_missing_peer_loses_only_its_column(tmp_path):
     for name in "cv2", "cykooz_resizer", "onnxruntime":
         (tmp_path / f"{name}.py").write_text("raise ImportError")
@@ -130,7 +130,7 @@ def test_second():
     assert "PASSED test_fault.py::test_second" in output
 
 
-@pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_the_benchmark_goes_on_after_a_wrong_row(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         """
@@ -156,7 +156,7 @@ def test_every_device_gets_the_same_random_numbers():
         assert torch.equal(*states), name
 
 
-@pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="the peers lack float16 on the CPU")
 def test_every_call_that_a_gpu_would_time_works(tmp_path):
     from benchmarks.workloads import WORKLOADS
