@@ -75,11 +75,12 @@ def _backends_for(test, families):
             names = [BEST_SET] if family == "cpu" and BEST_SET else names[:1]
         if test.get_closest_marker("no_map_gradient"):
             names = [name for name in names if "deterministic" not in name]
-        if not (named or test.config.getoption("--thorough")):
-            names = [name for name in names if not _is_a_twin(name)]
+        family_marks = marks.get(family, [])
         for name in names:
-            twin = [pytest.mark.twin] if _is_a_twin(name) else []
-            yield pytest.param(name, marks=[*marks.get(family, []), *twin])
+            if not _is_a_twin(name):
+                yield pytest.param(name, marks=family_marks)
+            elif named or test.config.getoption("--thorough"):
+                yield pytest.param(name, marks=[*family_marks, pytest.mark.twin])
 
 
 # Last, so that the back ends of one case follow each other, and can share its reference.

@@ -55,7 +55,8 @@ def _extents_on_own_level(
     if boxes.levels is not None:
         for level, extents in enumerate(others, 1):
             finest = torch.where(boxes.levels[:, None, None] == level, extents, finest)
-    return finest.flatten(1).long(), lattice if len(maps) == len(batches) == 1 else None
+    only_lattice = lattice if len(maps) == len(batches) == 1 else None
+    return finest.flatten(1).long(), only_lattice
 
 
 def _whole(values: Tensor) -> Tensor:
